@@ -1,0 +1,210 @@
+// Package batch is group commit for the server backends.
+//
+// A lone request goes out at once. Requests that arrive while others are in
+// flight leave together, with no timer and no added delay. Requests are sent by
+// the queue's own goroutines, so a caller can give up at any moment without
+// disturbing a connection that others share.
+package batch
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
+)
+
+var errNoAnswer = fmt.Errorf("no answer from the store in %v", driver.Timeout)
+
+// Config describes a Queue.
+type Config struct {
+	Workers int // batches in flight at once
+	Size    int // ops in a batch, at most
+
+	// Flush sends ops and fills in their results. No key is in two ops of a batch,
+	// nor in two batches in flight. ctx ends after driver.Timeout at the latest, or
+	// on Close; it is never a caller's. A returned error fails every op.
+	Flush func(ctx context.Context, ops []*Op) error
+}
+
+// Queue turns concurrent requests into batches.
+type Queue struct {
+	cfg   Config
+	calls sync.Pool
+	life  context.Context
+	end   context.CancelCauseFunc
+	wg    sync.WaitGroup
+
+	mu      sync.Mutex
+	ready   sync.Cond
+	backlog backlog
+	workers int
+	idle    int
+	limit   context.Context // see timeLimit
+}
+
+// A call is an Op with a caller waiting for it.
+type call struct {
+	Op
+	done chan struct{}
+	gone atomic.Bool // the caller has stopped waiting
+
+	// Guarded by Queue.mu.
+	sent    bool
+	sharers []*call // acquires that this acquire's answer will settle as busy
+	parked  []*call // calls on the same key, held back until this one settles
+}
+
+// New returns a Queue, which starts its goroutines on first use.
+func New(cfg Config) *Queue {
+	q := &Queue{cfg: cfg, backlog: backlog{flying: map[driver.Key]*call{}}}
+	q.ready.L = &q.mu
+	q.life, q.end = context.WithCancelCause(context.Background())
+	return q
+}
+
+// Do has op sent and waits for its result, for as long as ctx and
+// [driver.Timeout] allow. An op that is given up before it was sent is never
+// sent, and its error is marked by [driver.Refused].
+func (q *Queue) Do(ctx context.Context, op Op) (Result, error) {
+	c, _ := q.calls.Get().(*call)
+	if c == nil {
+		c = &call{done: make(chan struct{}, 1)}
+	}
+	c.Op, c.sent = op, false
+
+	q.mu.Lock()
+	limit := q.timeLimit()
+	q.backlog.push(c)
+	q.dispatch()
+	q.mu.Unlock()
+
+	select {
+	case <-c.done:
+		res, err := c.Result, c.Err
+		c.Op = Op{}
+		q.calls.Put(c)
+		return res, err
+	case <-ctx.Done():
+		return Result{}, q.abandon(c, ctx.Err())
+	case <-limit.Done():
+		return Result{}, q.abandon(c, context.Cause(limit))
+	}
+}
+
+// Close fails the calls in progress and waits for the flushes in flight. It
+// gives up on one that outlasts its context by driver.Timeout.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	q.end(lock.ErrClosed)
+	q.ready.Broadcast()
+	q.mu.Unlock()
+
+	stopped := make(chan struct{})
+	go func() {
+		q.wg.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(driver.Timeout):
+	}
+}
+
+func (q *Queue) abandon(c *call, err error) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.gone.Store(true)
+	if c.sent {
+		return err
+	}
+	q.backlog.noteGone()
+	return driver.Refused(err)
+}
+
+// timeLimit returns a context that ends in a little under driver.Timeout. All
+// the calls of one half second share it, which saves a timer for each.
+func (q *Queue) timeLimit() context.Context {
+	if q.limit == nil {
+		limit, expire := context.WithCancelCause(q.life)
+		q.limit = limit
+		time.AfterFunc(driver.Timeout, func() { expire(errNoAnswer) })
+		time.AfterFunc(time.Second/2, func() {
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			q.limit = nil
+		})
+	}
+	return q.limit
+}
+
+// dispatch gets a worker on its way to the backlog, if there is one to spare.
+func (q *Queue) dispatch() {
+	switch {
+	case q.idle > 0:
+		q.idle--
+		q.ready.Signal()
+	case q.workers < q.cfg.Workers && q.life.Err() == nil:
+		q.workers++
+		q.wg.Go(q.work)
+	}
+}
+
+func (q *Queue) work() {
+	var (
+		calls, answered []*call
+		ops             []*Op
+	)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.life.Err() == nil {
+		calls = q.backlog.take(calls[:0], q.cfg.Size)
+		if len(calls) == 0 {
+			q.idle++
+			q.ready.Wait()
+			continue
+		}
+		if !q.backlog.empty() {
+			q.dispatch()
+		}
+		limit := q.timeLimit()
+		q.mu.Unlock()
+
+		ops = ops[:0]
+		for _, c := range calls {
+			ops = append(ops, &c.Op)
+		}
+		q.flush(limit, ops)
+
+		q.mu.Lock()
+		answered = q.backlog.settle(answered[:0], calls)
+		// A lone caller is woken last thing, so that it finds this worker idle.
+		if len(answered) == 1 {
+			answered[0].done <- struct{}{}
+			continue
+		}
+		q.mu.Unlock()
+		for _, c := range answered {
+			c.done <- struct{}{}
+		}
+		runtime.Gosched() // those just woken fill the next batch
+		q.mu.Lock()
+	}
+}
+
+func (q *Queue) flush(limit context.Context, ops []*Op) {
+	err := q.cfg.Flush(limit, ops)
+	if err == nil {
+		return
+	}
+	if limit.Err() != nil {
+		err = context.Cause(limit) // not context.Canceled, which no caller asked for
+	}
+	for _, op := range ops {
+		op.Result, op.Err = Result{}, err
+	}
+}
