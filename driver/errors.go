@@ -2,6 +2,9 @@ package driver
 
 import "errors"
 
+// ErrEvicted is the cause to give [Listener.Dropped] after an Evict.
+var ErrEvicted = errors.New("it was unlocked by force")
+
 // Refused marks err as final: the call changed nothing in the store, so there
 // is nothing to clean up, and repeating it at once would not help.
 func Refused(err error) error { return refusal{err} }

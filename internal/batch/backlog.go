@@ -38,7 +38,8 @@ func (b *backlog) take(calls []*call, size int) []*call {
 				continue
 			}
 			switch first := b.flying[c.Key]; {
-			case first == nil:
+			case first == nil, first.sent && first.Kind == Extend && c.Kind == Extend && first.gone.Load():
+				// A renewal that hangs on a dead connection must not hold up its retry.
 				b.flying[c.Key] = c
 				calls = append(calls, c)
 			case !first.sent && first.Kind == Acquire && c.Kind == Acquire:
@@ -58,18 +59,19 @@ func (b *backlog) take(calls []*call, size int) []*call {
 // settle frees the keys of a flushed batch and appends the calls it answered.
 func (b *backlog) settle(answered, calls []*call) []*call {
 	for _, c := range calls {
-		delete(b.flying, c.Key)
+		if b.flying[c.Key] == c {
+			delete(b.flying, c.Key)
+		}
 		answered = append(answered, c)
 		for _, p := range c.parked {
 			b.unparked.push(p)
 		}
 		for _, s := range c.sharers {
-			if c.OK && c.gone.Load() {
-				b.unparked.push(s) // a win that nobody wants doesn't make the lock busy
-				continue
+			if c.Err != nil || c.OK && c.gone.Load() {
+				b.unparked.push(s) // neither an error nor an unwanted win shows a holder
+			} else {
+				answered = append(answered, s)
 			}
-			s.Err = c.Err
-			answered = append(answered, s)
 		}
 		c.sharers, c.parked = nil, nil
 	}

@@ -25,9 +25,10 @@ type Config struct {
 	Workers int // batches in flight at once
 	Size    int // ops in a batch, at most
 
-	// Flush sends ops and fills in their results. No key is in two ops of a batch,
-	// nor in two batches in flight. ctx ends after driver.Timeout at the latest, or
-	// on Close; it is never a caller's. A returned error fails every op.
+	// Flush sends ops and fills in their results; a returned error fails them all.
+	// No key is in two ops of a batch, nor in two batches in flight, except that an
+	// Extend may overtake one that was given up. ctx ends after driver.Timeout at
+	// the latest, or on Close. It is never a caller's.
 	Flush func(ctx context.Context, ops []*Op) error
 }
 
