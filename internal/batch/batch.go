@@ -60,7 +60,7 @@ type call struct {
 	parked  []*call // calls on the same key, held back until this one settles
 }
 
-// New returns a Queue, which starts its goroutines on first use.
+// New returns a Queue, which has goroutines only while it is in use.
 func New(cfg Config) *Queue {
 	q := &Queue{cfg: cfg, backlog: backlog{flying: map[driver.Key]*call{}}}
 	q.ready.L = &q.mu
@@ -138,6 +138,8 @@ func (q *Queue) timeLimit() context.Context {
 			q.mu.Lock()
 			defer q.mu.Unlock()
 			q.limit = nil
+			q.idle = 0
+			q.ready.Broadcast() // idle workers leave
 		})
 	}
 	return q.limit
@@ -165,6 +167,9 @@ func (q *Queue) work() {
 	for q.life.Err() == nil {
 		calls = q.backlog.take(calls[:0], q.cfg.Size)
 		if len(calls) == 0 {
+			if q.limit == nil {
+				break
+			}
 			q.idle++
 			q.ready.Wait()
 			continue
@@ -195,6 +200,7 @@ func (q *Queue) work() {
 		runtime.Gosched() // those just woken fill the next batch
 		q.mu.Lock()
 	}
+	q.workers--
 }
 
 func (q *Queue) flush(limit context.Context, ops []*Op) {

@@ -1,0 +1,132 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/batch"
+)
+
+// store is the [driver.Driver]. Every request goes through a batch queue.
+type store struct {
+	config
+	client   goredis.UniversalClient
+	route    router
+	refusal  error // why this set-up can't be used at all
+	listener driver.Listener
+	notices  *notices
+}
+
+// A router gets an op to the primary that has its key: a *node or a *cluster.
+type router interface {
+	Do(ctx context.Context, op batch.Op) (batch.Result, error)
+	Close()
+}
+
+func newStore(client goredis.UniversalClient, cfg config) *store {
+	s := &store{config: cfg, client: client}
+	s.notices = newNotices(s)
+	s.route = newNode(s, func(context.Context) (goredis.UniversalClient, error) { return client, nil })
+	switch c := client.(type) {
+	case nil:
+		s.refusal = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid)
+	case *goredis.Ring:
+		s.refusal = fmt.Errorf("%w: a Redis Ring moves a dead shard's keys to another, where their locks look free; use one server, Sentinel or Cluster", lock.ErrUnsafe)
+	case *goredis.ClusterClient:
+		s.route = newCluster(s, c)
+	}
+	if cfg.replicas != nil && *cfg.replicas < 0 {
+		s.refusal = fmt.Errorf("%w: WithReplicas(%d) is negative", lock.ErrInvalid, *cfg.replicas)
+	}
+	return s
+}
+
+func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {
+	if s.refusal != nil {
+		return batch.Result{}, driver.Refused(s.refusal)
+	}
+	if !op.Run && op.Kind != batch.Load && op.Kind != batch.Swap && s.isReserved(op.Name) {
+		return batch.Result{}, driver.Refused(fmt.Errorf("%w: keys that start with %q are the library's own", lock.ErrInvalid, namespace))
+	}
+	return s.route.Do(ctx, op)
+}
+
+func (s *store) Start(l driver.Listener) driver.Traits {
+	s.listener = l
+	return driver.Traits{Resumable: true, WrapToken: s.wrapToken}
+}
+
+// grant does an op that may leave the claim holding or waiting, and so needing notices.
+func (s *store) grant(ctx context.Context, kind batch.Kind, c driver.Claim) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: kind, Claim: c})
+	if err == nil && (res.OK || kind == batch.Enqueue) {
+		s.notices.start()
+	}
+	return res.OK, err
+}
+
+func (s *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
+	return s.grant(ctx, batch.Acquire, c)
+}
+
+func (s *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
+	return s.grant(ctx, batch.Enqueue, c)
+}
+
+func (s *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {
+	return s.grant(ctx, batch.Extend, c)
+}
+
+func (s *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Release, Claim: c})
+	return res.OK, err
+}
+
+func (s *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.TTL, Claim: c})
+	if res.N < 0 { // a foreign lock with no expiry, resumed
+		return c.TTL, res.OK, err
+	}
+	return time.Duration(res.N) * time.Millisecond, res.OK, err
+}
+
+func (s *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
+	return uint64(res.N), res.OK, err
+}
+
+func (s *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Inspect, Claim: driver.Claim{Key: k}})
+	ttl := time.Duration(max(res.N, 0)) * time.Millisecond
+	return driver.Holder{Label: res.Text, TTL: ttl, NoExpiry: res.N < 0}, res.OK, err
+}
+
+func (s *store) Evict(ctx context.Context, k driver.Key) error {
+	_, err := s.do(ctx, batch.Op{Kind: batch.Evict, Claim: driver.Claim{Key: k}})
+	return err
+}
+
+func (s *store) Load(ctx context.Context, job string) ([]byte, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Load, Claim: driver.Claim{Key: driver.Key{Name: job}}})
+	return []byte(res.Text), err
+}
+
+func (s *store) Swap(ctx context.Context, job string, prev, next []byte) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Swap, Claim: driver.Claim{Key: driver.Key{Name: job}}, Prev: prev, Next: next})
+	return res.OK, err
+}
+
+func (s *store) Close() (err error) {
+	s.notices.cancel()
+	if s.ownClient && s.client != nil {
+		err = s.client.Close() // first, as that interrupts a read that hangs
+	}
+	s.route.Close()
+	s.notices.wait()
+	return err
+}

@@ -1,0 +1,132 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/batch"
+)
+
+// A node sends batches to one primary, each as one pipeline: a SET for each
+// acquire, one script for all the releases, and a script for each other op.
+type node struct {
+	*batch.Queue
+	store     *store
+	client    func(context.Context) (goredis.UniversalClient, error)
+	guard     guard
+	migrating bool        // serves the ops of Cluster slots that are being moved
+	slotted   atomic.Bool // a script may name the keys of one slot only
+	broken    atomic.Bool // the last batch lost its connection
+}
+
+func newNode(s *store, client func(context.Context) (goredis.UniversalClient, error)) *node {
+	n := &node{store: s, client: client, guard: guard{fixed: s.replicas}}
+	n.Queue = batch.New(batch.Config{Workers: 2, Size: 256, Flush: n.flush})
+	return n
+}
+
+func (n *node) flush(ctx context.Context, ops []*batch.Op) error {
+	client, err := n.client(ctx)
+	if err != nil {
+		return err
+	}
+	// Of a slot that is half moved, Redis serves commands with one key only.
+	enc := encoder{store: n.store, noQueues: n.migrating}
+	for merge := !n.slotted.Load(); len(ops) > 0; merge = false {
+		commands := enc.encodeAll(ctx, ops, merge)
+		if err := n.send(ctx, client, commands); err != nil {
+			n.broken.Store(true)
+			return err
+		}
+		ops = nil // those that the server turned away unrun, for a reason we can mend
+		sentSources := enc.sources
+		for _, c := range commands {
+			switch err := c.ops[0].Err; {
+			case err == nil || !isReply(c.Err()):
+			case goredis.HasErrorPrefix(err, "NOSCRIPT") && !sentSources:
+				ops, enc.sources = append(ops, c.ops...), true
+			case len(c.ops) > 1: // one key's trouble is not its neighbours'
+				ops = append(ops, c.ops...)
+				if goredis.HasErrorPrefix(err, "CROSSSLOT") {
+					n.slotted.Store(true)
+				}
+			case goredis.IsPermissionError(err), goredis.IsAuthError(err):
+				c.ops[0].Err = driver.Refused(err)
+			}
+		}
+	}
+	if n.broken.Load() && n.broken.Swap(false) {
+		n.store.listener.Recheck() // this may be another server, or the same one emptied
+	}
+	return nil
+}
+
+func (e encoder) encodeAll(ctx context.Context, ops []*batch.Op, merge bool) []command {
+	commands := make([]command, 0, len(ops))
+	var releases []*batch.Op
+	for i, op := range ops {
+		if merge && len(ops) > 1 && op.Kind == batch.Release {
+			releases = append(releases, op)
+		} else {
+			commands = append(commands, e.encode(ctx, ops[i:i+1]))
+		}
+	}
+	if len(releases) > 0 {
+		commands = append(commands, e.encode(ctx, releases))
+	}
+	return commands
+}
+
+// send fills in the commands' ops, or returns the connection's failure.
+func (n *node) send(ctx context.Context, client goredis.UniversalClient, commands []command) error {
+	var check *check
+	if slices.ContainsFunc(commands, func(c command) bool { return grants(c.ops[0].Kind) }) {
+		check = n.guard.newCheck(ctx)
+	}
+
+	if len(commands) == 1 && check == nil && !n.migrating {
+		commands[0].SetErr(client.Process(ctx, &commands[0]))
+	} else {
+		pipe := client.Pipeline()
+		check.before(ctx, pipe)
+		for i := range commands {
+			if n.migrating {
+				pipe.Do(ctx, "asking")
+			}
+			_ = pipe.Process(ctx, &commands[i]) // only queues it
+		}
+		check.after(ctx, pipe)
+		if _, err := pipe.Exec(ctx); err != nil && !isReply(err) {
+			return err
+		}
+	}
+
+	for i := range commands {
+		c := &commands[i]
+		if err := c.Err(); err != nil && !isReply(err) {
+			return err
+		}
+		c.decode()
+	}
+	if check != nil {
+		n.guard.judge(check, followsFailover(client, n), commands)
+	}
+	return nil
+}
+
+// isReply reports whether err is the server's answer, rather than the lack of one.
+func isReply(err error) bool {
+	_, ok := errors.AsType[goredis.Error](err)
+	return ok
+}
+
+// followsFailover reports whether the client is for Sentinel or Cluster.
+func followsFailover(client goredis.UniversalClient, n *node) bool {
+	c, ok := client.(*goredis.Client)
+	return n.slotted.Load() || ok && c.Options().Addr == "FailoverClient"
+}

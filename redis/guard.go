@@ -1,0 +1,158 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/internal/batch"
+)
+
+const (
+	probeEvery = time.Second
+	ackMillis  = 500 // how long replicas have to acknowledge a batch
+)
+
+// grants reports whether an op's write gives its caller something to rely on.
+func grants(kind batch.Kind) bool {
+	return kind == batch.Acquire || kind == batch.Enqueue || kind == batch.Extend || kind == batch.Fence || kind == batch.Swap
+}
+
+// A guard withholds grants that a failover or an eviction could take back. What it
+// needs to know rides in the batch's own pipeline, and costs no round trip.
+type guard struct {
+	fixed *int // from WithReplicas
+	known atomic.Pointer[server]
+}
+
+// server is what a probe found out. It is never changed once stored.
+type server struct {
+	probed     time.Time
+	history    string // the replication id, which changes with the primary
+	replicated bool
+	unsafe     error
+}
+
+func (g *guard) needed(s *server) int {
+	switch {
+	case g.fixed != nil:
+		return *g.fixed
+	case s != nil && s.replicated:
+		return 1
+	}
+	return 0
+}
+
+// A check is the guard's commands for one pipeline. A nil check has none.
+type check struct {
+	online *goredis.IntCmd // counts replicas where INFO is denied
+	info   *goredis.InfoCmd
+	acked  *goredis.IntCmd // WAIT covers only the writes of its own connection
+}
+
+func (g *guard) newCheck(ctx context.Context) *check {
+	s := g.known.Load()
+	probe, need := s == nil || s.unsafe != nil || time.Since(s.probed) > probeEvery, g.needed(s)
+	if !probe && need == 0 {
+		return nil
+	}
+	c := new(check)
+	if probe {
+		c.info = goredis.NewInfoCmd(ctx, "info")
+		if g.fixed == nil {
+			c.online = goredis.NewIntCmd(ctx, "wait", 0, 1)
+		}
+	}
+	if need > 0 {
+		c.acked = goredis.NewIntCmd(ctx, "wait", need, ackMillis)
+	}
+	return c
+}
+
+func (c *check) before(ctx context.Context, pipe goredis.Pipeliner) {
+	if c != nil && c.online != nil {
+		_ = pipe.Process(ctx, c.online)
+	}
+}
+
+func (c *check) after(ctx context.Context, pipe goredis.Pipeliner) {
+	if c != nil && c.acked != nil {
+		_ = pipe.Process(ctx, c.acked)
+	}
+	if c != nil && c.info != nil {
+		_ = pipe.Process(ctx, c.info)
+	}
+}
+
+// judge turns into errors the grants that can't be relied on. The Locker then tries
+// again, or cleans up.
+func (g *guard) judge(c *check, failover bool, commands []command) {
+	s := g.known.Load()
+	if c.info != nil {
+		s = c.probe(s, failover)
+		g.known.Store(s)
+	}
+	unacked := c.shortfall(g.needed(s))
+	for _, cmd := range commands {
+		op := cmd.ops[0]
+		switch {
+		case !op.OK || !grants(op.Kind):
+		case s.unsafe != nil && (op.Kind == batch.Acquire || op.Kind == batch.Enqueue):
+			op.OK, op.Err = false, s.unsafe
+		case unacked != nil:
+			op.OK, op.Err = false, unacked
+		}
+	}
+}
+
+func (c *check) shortfall(need int) error {
+	var acked int64
+	if c.acked != nil {
+		if err := c.acked.Err(); err != nil && isReply(err) && !strings.Contains(err.Error(), "replica") {
+			return fmt.Errorf("%w: the primary has replicas but refuses WAIT, so a failover could lose a lock; allow WAIT, or accept the risk with WithReplicas(0): %w", lock.ErrUnsafe, err)
+		}
+		acked = c.acked.Val()
+	}
+	if acked < int64(need) {
+		return fmt.Errorf("%d of %d Redis replicas acknowledged the write, so a failover could lose it (see redis.WithReplicas)", acked, need)
+	}
+	return nil
+}
+
+// probe reads the answers to a probe. Those that the server denied read as empty.
+func (c *check) probe(earlier *server, failover bool) *server {
+	number := func(section, field string) int64 {
+		n, _ := strconv.ParseInt(c.info.Item(section, field), 10, 64)
+		return n
+	}
+	s := &server{probed: time.Now(), history: c.info.Item("Replication", "master_replid")}
+
+	// A replica that has gone quiet may still be promoted, so a primary stays
+	// replicated. A new primary starts afresh, or it could never take over alone.
+	s.replicated = earlier != nil && earlier.replicated && (s.history == "" || s.history == earlier.history) ||
+		c.online != nil && c.online.Val() > 0
+	for field, value := range c.info.Val()["Replication"] {
+		s.replicated = s.replicated || strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
+	}
+	// Where failover is automatic, so does one that lost its replicas before we
+	// came. Elsewhere that could just be the trace of a backup.
+	if failover && number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
+		s.replicated = true
+	}
+
+	used, limit, policy := number("Memory", "used_memory"), number("Memory", "maxmemory"), c.info.Item("Memory", "maxmemory_policy")
+	switch {
+	case c.info.Item("Replication", "role") == "slave":
+		s.unsafe = fmt.Errorf("%w: this Redis is a replica, whose locks its primary doesn't know of", lock.ErrUnsafe)
+	case limit > 0 && policy != "noeviction" && used >= limit/10*9:
+		s.unsafe = fmt.Errorf("%w: Redis uses %d%% of maxmemory under maxmemory-policy %s, so it may evict a lock; set noeviction or add memory",
+			lock.ErrUnsafe, used*100/limit, policy)
+	}
+	return s
+}
