@@ -14,7 +14,7 @@ var sweepScript string
 
 // sweeperInput is never written or closed. The kernel closes it when this process
 // ends, however it ends, and that sets the sweeper off.
-var sweeperInput io.WriteCloser
+var sweeperInput io.WriteCloser //nolint:unused // held so that the garbage collector does not close it
 
 // rootDir holds the directories of all this process's servers.
 var rootDir = sync.OnceValues(func() (string, error) {

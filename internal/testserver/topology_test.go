@@ -28,6 +28,8 @@ func TestRedisSentinelPromotesTheReplica(t *testing.T) {
 	g := testserver.RedisSentinel(t, 1, testserver.Password("secret"))
 	c := redis.NewSentinelClient(&redis.Options{Addr: g.Sentinels[0].Addr, Password: "secret"})
 	defer c.Close()
+	g.Sentinels[0].Kill(t)
+	g.Sentinels[0].Start(t)
 	g.Primary.Kill(t)
 	eventually(t, "the replica is the primary", func() bool {
 		addr, err := c.GetMasterAddrByName(t.Context(), g.MasterName).Result()
