@@ -46,12 +46,14 @@ func report(in io.Reader, out io.Writer, verbose bool) error {
 		case e.Output != "" && verbose:
 			show = []string{e.Output}
 		case e.Output == "PASS\n", strings.HasPrefix(e.Output, "=== "):
+		case strings.HasPrefix(strings.TrimSpace(e.Output), "--- PASS: "):
+			// Not on the "pass" event: go test files a timeout's stack dump under
+			// the test that reported last, between this line and that event.
+			delete(tests, e.Test)
 		case e.Output != "" && e.Test != "":
 			tests[e.Test] = append(tests[e.Test], e.Output)
 		case e.Output != "":
 			show = []string{e.Output}
-		case e.Action == "pass":
-			delete(tests, e.Test)
 		case e.Action == "fail" && e.Test == "":
 			// A panic or a timeout leaves tests with no result.
 			for _, name := range slices.Sorted(maps.Keys(tests)) {

@@ -9,6 +9,7 @@ import (
 
 func TestReport(t *testing.T) {
 	logged := event{"output", "p", "TestA", "detail\n"}
+	passed := event{"output", "p", "TestA", "--- PASS: TestA (0.00s)\n"}
 	for _, tc := range []struct {
 		name    string
 		events  []event
@@ -18,6 +19,7 @@ func TestReport(t *testing.T) {
 		{"a pass shows only the package line", []event{logged, {"pass", "p", "TestA", ""}, {"output", "p", "", "ok p\n"}}, "ok p\n", false},
 		{"a failure shows its log once", []event{logged, {"fail", "p", "TestA", ""}, {"fail", "p", "", ""}}, "detail\n", false},
 		{"an unfinished test shows its log", []event{logged, {"fail", "p", "", ""}}, "detail\n", false},
+		{"a timeout after a pass is shown", []event{logged, passed, {"output", "p", "TestA", "panic\n"}, {"pass", "p", "TestA", ""}, {"fail", "p", "", ""}}, "panic\n", false},
 		{"a build error is shown", []event{{"build-output", "", "", "undefined: x\n"}}, "undefined: x\n", false},
 		{"a skipped test is an error", []event{logged, {"skip", "p", "TestA", ""}}, "detail\n", true},
 		{"a package without tests is not", []event{{"skip", "p", "", ""}}, "", false},
