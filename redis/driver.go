@@ -35,8 +35,8 @@ func newStore(client goredis.UniversalClient, cfg config) *store {
 	switch c := client.(type) {
 	case nil:
 		s.refusal = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid)
-	case *goredis.Ring:
-		s.refusal = fmt.Errorf("%w: a Redis Ring moves a dead shard's keys to another, where their locks look free; use one server, Sentinel or Cluster", lock.ErrUnsafe)
+	case *goredis.Ring, *goredis.MultiDBClient:
+		s.refusal = fmt.Errorf("%w: a %T turns from a dead server to another, where held locks look free; use one server, Sentinel or Cluster", lock.ErrUnsafe, c)
 	case *goredis.ClusterClient:
 		s.route = newCluster(s, c)
 	}

@@ -1,0 +1,33 @@
+package memory_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/conformance"
+	"github.com/lock/lock/memory"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	up, down := memory.NewStore(), memory.NewStore()
+	down.Fail(errors.New("down"))
+	conformance.Run(t, conformance.Config{
+		NewLocker:      func(*testing.T) *lock.Locker { return up.Locker() },
+		NewUnreachable: func(*testing.T) *lock.Locker { return down.Locker() },
+	})
+}
+
+func TestMutexConformance(t *testing.T) {
+	t.Parallel()
+	store := memory.NewStore()
+	conformance.RunMutex(t, conformance.MutexConfig{
+		NewMutex: func(_ *testing.T, name string, ttl time.Duration) lock.Mutex { return store.Locker().Mutex(name, ttl) },
+	})
+}
