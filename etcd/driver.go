@@ -1,0 +1,136 @@
+package etcd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/batch"
+)
+
+var (
+	errNilClient    = driver.Refused(fmt.Errorf("%w: the etcd client is nil", lock.ErrInvalid))
+	errClientClosed = driver.Refused(errors.New("the etcd client is closed"))
+)
+
+// store is the [driver.Driver]. Every request goes through a batch queue.
+type store struct {
+	client    *clientv3.Client
+	ownClient bool
+	keys      layout
+	queue     *batch.Queue
+	places    *places
+	leases    *leases
+	barrier   *barrier
+	notices   *notices
+}
+
+func newStore(client *clientv3.Client, cfg config) *store {
+	s := &store{
+		client:    client,
+		ownClient: cfg.ownClient,
+		keys:      layout{prefix: cfg.prefix, id: rand.Text()[:16]},
+		places:    &places{known: map[claimID]cachedPlace{}},
+		leases:    &leases{client: client, newest: map[time.Duration]lease{}},
+		notices:   newNotices(client, cfg.prefix+evictedSpace),
+	}
+	s.barrier = &barrier{client: client, leases: s.leases, key: s.keys.barrier()}
+	s.queue = batch.New(batch.Config{Workers: workers, Size: batchSize, Flush: s.flush})
+	return s
+}
+
+func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {
+	switch {
+	case s.client == nil:
+		return batch.Result{}, errNilClient
+	case s.client.Ctx().Err() != nil:
+		return batch.Result{}, errClientClosed
+	}
+	return s.queue.Do(ctx, op)
+}
+
+func (s *store) Start(l driver.Listener) driver.Traits {
+	s.notices.listener = l
+	return driver.Traits{Resumable: true}
+}
+
+func (s *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Acquire, Claim: c})
+	return res.OK, err
+}
+
+func (s *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Enqueue, Claim: c})
+	if res.OK {
+		s.notices.stopWatching(c.Token)
+	} else if err == nil {
+		s.notices.watchAhead(c.Token, res.Text)
+	}
+	return res.OK, err
+}
+
+func (s *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Extend, Claim: c})
+	return res.OK, err
+}
+
+func (s *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
+	s.notices.stopWatching(c.Token)
+	res, err := s.do(ctx, batch.Op{Kind: batch.Release, Claim: c})
+	return res.OK, err
+}
+
+// TTL leaves the time to the Locker, which knows it better than etcd's whole seconds.
+func (s *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.TTL, Claim: c})
+	return c.TTL, res.OK, err
+}
+
+func (s *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
+	return uint64(res.N), res.OK, err
+}
+
+func (s *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Inspect, Claim: driver.Claim{Key: k}})
+	if left := time.Duration(res.N); left != forever {
+		return driver.Holder{Label: res.Text, TTL: left + time.Second}, res.OK, err // etcd rounds down
+	}
+	return driver.Holder{Label: res.Text, NoExpiry: true}, res.OK, err
+}
+
+func (s *store) Evict(ctx context.Context, k driver.Key) error {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Evict, Claim: driver.Claim{Key: k}})
+	if res.OK {
+		s.notices.listener.Dropped(res.Text, driver.ErrEvicted) // a holder here need not wait for the notice
+	}
+	return err
+}
+
+func (s *store) Load(ctx context.Context, job string) ([]byte, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Load, Claim: driver.Claim{Key: driver.Key{Name: job}}})
+	return []byte(res.Text), err
+}
+
+func (s *store) Swap(ctx context.Context, job string, prev, next []byte) (bool, error) {
+	res, err := s.do(ctx, batch.Op{Kind: batch.Swap, Claim: driver.Claim{Key: driver.Key{Name: job}}, Prev: prev, Next: next})
+	return res.OK, err
+}
+
+func (s *store) Close() error {
+	s.queue.Close()
+	s.notices.close()
+	if !s.ownClient || s.client == nil {
+		return nil
+	}
+	if err := s.client.Close(); !errors.Is(err, context.Canceled) { // which it may return for having closed
+		return err
+	}
+	return nil
+}

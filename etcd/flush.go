@@ -1,0 +1,161 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/batch"
+)
+
+const (
+	workers = 2
+
+	// By default etcd allows a transaction 128 operations, less those of its widest
+	// nested one, and 1.5 MiB.
+	batchSize  = 120
+	batchBytes = 512 << 10
+
+	// answerTimeout is short because a write sent to a leader that has just died is
+	// never answered, and renewals would wait behind it long after the election.
+	answerTimeout = 3 * time.Second
+)
+
+var errNoAnswer = fmt.Errorf("no answer from etcd in %v", answerTimeout)
+
+// refusals are errors that etcd gives before it acts, and would give again.
+var refusals = []error{
+	rpctypes.ErrPermissionDenied, rpctypes.ErrUserEmpty, rpctypes.ErrAuthFailed,
+	rpctypes.ErrTooManyOps, rpctypes.ErrRequestTooLarge,
+}
+
+// ask makes one call to etcd.
+func ask[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeoutCause(clientv3.WithRequireLeader(ctx), answerTimeout, errNoAnswer)
+	defer cancel()
+	answer, err := call(ctx)
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		err = context.Cause(ctx) // not an error that a caller would take for its own context's
+	case slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }):
+		err = driver.Refused(err)
+	}
+	return answer, err
+}
+
+// flush works in rounds, each one transaction with the next step of every op that
+// has no answer yet. Most ops take one step.
+func (s *store) flush(ctx context.Context, ops []*batch.Op) error {
+	began := time.Now()
+	tasks := make([]*task, len(ops))
+	for i, op := range ops {
+		tasks[i] = &task{Op: op, store: s, began: began, dir: s.keys.dir(op.Key), at: s.places.get(op.Claim)}
+	}
+	s.grantAhead(ctx, tasks)
+
+	for steps := make([]*step, 0, len(tasks)); ; steps = steps[:0] {
+		for _, t := range tasks {
+			if t.answered || t.Err != nil {
+				continue
+			}
+			if next := t.next(ctx); next != nil {
+				steps = append(steps, next)
+			}
+		}
+		if len(steps) == 0 {
+			break
+		}
+		s.send(ctx, steps)
+	}
+	for _, t := range tasks {
+		s.places.set(t.Claim, t.at, began)
+	}
+	return nil
+}
+
+// grantAhead gets the leases that a batch of mixed TTLs lacks all at once.
+func (s *store) grantAhead(ctx context.Context, tasks []*task) {
+	lacking := map[time.Duration][]*task{}
+	for _, t := range tasks {
+		if t.Kind != batch.Acquire && t.Kind != batch.Extend {
+			continue
+		}
+		if _, ok := s.leases.ready(t.began, t.TTL); !ok {
+			lacking[term(t.TTL)] = append(lacking[term(t.TTL)], t)
+		}
+	}
+	var grants sync.WaitGroup
+	for _, alike := range lacking {
+		grants.Go(func() {
+			_, err := s.leases.get(ctx, alike[0].began, alike[0].TTL)
+			for _, t := range alike {
+				t.Err = err
+			}
+		})
+	}
+	grants.Wait()
+}
+
+// send takes the steps, in halves if they are too big together or if etcd refuses
+// one of them. A step that is neither taken nor failed is planned again.
+func (s *store) send(ctx context.Context, steps []*step) {
+	size := 0
+	for _, st := range steps {
+		size += st.task.size()
+	}
+	var err error
+	tooBig := size > batchBytes && len(steps) > 1
+	if !tooBig {
+		err = s.commit(ctx, steps)
+	}
+	switch {
+	case tooBig, driver.IsRefused(err) && len(steps) > 1:
+		s.send(ctx, steps[:len(steps)/2])
+		s.send(ctx, steps[len(steps)/2:])
+	case errors.Is(err, rpctypes.ErrLeaseNotFound): // nothing was applied
+		s.leases.discard()
+	case err != nil:
+		for _, st := range steps {
+			st.task.Err = err
+		}
+	}
+}
+
+// commit takes the steps in one transaction. If none of them is itself a
+// transaction, etcd serves it as a linearizable read, with no write to its log.
+func (s *store) commit(ctx context.Context, steps []*step) error {
+	current, err := s.barrier.pass(ctx)
+	if err != nil {
+		return err
+	}
+	ops, longest := make([]clientv3.Op, len(steps)), waiterTTL
+	for i, st := range steps {
+		ops[i], longest = st.op, max(longest, st.task.TTL)
+	}
+	reply, err := ask(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(current).Then(ops...).Commit()
+	})
+	if err != nil {
+		untouched := driver.IsRefused(err) || errors.Is(err, rpctypes.ErrLeaseNotFound)
+		if !untouched && slices.ContainsFunc(ops, clientv3.Op.IsTxn) {
+			s.barrier.noteLost(longest)
+		}
+		return err
+	}
+	if !reply.Succeeded {
+		s.barrier.noteBlocked(reply.Header.Revision)
+		return nil
+	}
+	for i, st := range steps {
+		st.then(reply.Responses[i], reply.Header.Revision)
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package etcd
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/lock/lock/driver"
+)
+
+// notices is a Locker's watches: one for each waiter, on the key just ahead of it,
+// and one for all evictions. They only save time: heartbeats and renewals find out
+// the same things.
+type notices struct {
+	client   *clientv3.Client
+	listener driver.Listener
+	evicted  string // what the keys of eviction notices start with
+	life     context.Context
+	end      context.CancelFunc
+	running  sync.WaitGroup
+
+	mu      sync.Mutex
+	since   int64 // the revision after which evictions are watched; 0 until they are
+	waiters map[string]*waiter
+}
+
+type waiter struct {
+	ahead   string
+	stop    context.CancelFunc
+	movedUp atomic.Bool
+}
+
+func newNotices(client *clientv3.Client, evicted string) *notices {
+	n := &notices{client: client, evicted: evicted, waiters: map[string]*waiter{}}
+	n.life, n.end = context.WithCancel(clientv3.WithRequireLeader(context.Background()))
+	return n
+}
+
+// watchEvictions sees to it that no eviction after revision goes unnoticed.
+func (n *notices) watchEvictions(revision int64) {
+	n.mu.Lock()
+	since := n.since
+	if since == 0 && n.life.Err() == nil {
+		n.since = revision
+		n.running.Go(func() { n.relayEvictions(revision + 1) })
+	}
+	missed := revision < since // a later grant was answered first
+	if missed {
+		n.since = revision
+	}
+	n.mu.Unlock()
+	if missed {
+		n.listener.Recheck()
+	}
+}
+
+func (n *notices) relayEvictions(from int64) {
+	for ok := true; ok; ok, from = pause(n.life), 0 {
+		// Progress reports keep a reconnect from replaying all of history.
+		for r := range n.client.Watch(n.life, n.evicted, clientv3.WithPrefix(), clientv3.WithRev(from),
+			clientv3.WithFilterDelete(), clientv3.WithCreatedNotify(), clientv3.WithProgressNotify()) {
+			if r.Created && from == 0 { // after a compaction or an election broke the last watch
+				n.listener.Recheck()
+			}
+			for _, event := range r.Events {
+				n.listener.Dropped(string(event.Kv.Value), driver.ErrEvicted)
+			}
+		}
+	}
+}
+
+// watchAhead has a waiter woken when the key ahead of it is deleted.
+func (n *notices) watchAhead(token, ahead string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if old := n.waiters[token]; old != nil {
+		if old.ahead == ahead {
+			return
+		}
+		old.stop()
+	}
+	if n.life.Err() != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(n.life)
+	w := &waiter{ahead: ahead, stop: stop}
+	n.waiters[token] = w
+	n.running.Go(func() {
+		// etcd serves a watch from a past revision only every 100 ms. So this one
+		// starts at the present, and wakes the waiter to look once it is live.
+		for ok := true; ok; ok = pause(ctx) {
+			for r := range n.client.Watch(ctx, ahead, clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
+				if len(r.Events) > 0 {
+					w.movedUp.Store(true)
+				}
+				n.listener.Wake(token)
+			}
+		}
+	})
+}
+
+// movedUp reports whether the key ahead was deleted since the last call.
+func (n *notices) movedUp(token string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	w := n.waiters[token]
+	return w != nil && w.movedUp.Swap(false)
+}
+
+func (n *notices) stopWatching(token string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.waiters[token]; w != nil {
+		w.stop()
+		delete(n.waiters, token)
+	}
+}
+
+func (n *notices) close() {
+	n.mu.Lock()
+	n.end()
+	n.mu.Unlock()
+	n.running.Wait()
+}
+
+// pause spaces out attempts at a watch, and reports whether it is still wanted.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(driver.Heartbeat):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

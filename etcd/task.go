@@ -1,0 +1,164 @@
+package etcd
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/lock/lock/internal/batch"
+)
+
+// A task is an op on its way through a flush, with what it knows of the store.
+type task struct {
+	*batch.Op
+	store *store
+	began time.Time
+	dir   string
+
+	at       place
+	line     []*mvccpb.KeyValue // if looked
+	looked   bool
+	movedUp  bool // the key ahead is gone, and the line has not been read since
+	answered bool
+}
+
+// A step is a task's share of one transaction.
+type step struct {
+	task *task
+	op   clientv3.Op
+	then func(reply *pb.ResponseOp, revision int64)
+}
+
+// size is an upper bound on the bytes of a step, which names at most six keys.
+func (t *task) size() int {
+	return 6*(len(t.dir)+64) + 2*len(t.Token) + len(t.Prev) + len(t.Next)
+}
+
+// answer ends the task. It returns no step, for use in a return statement.
+func (t *task) answer(ok bool) *step {
+	t.OK, t.answered = ok, true
+	return nil
+}
+
+func (t *task) fail(err error) *step {
+	t.Err = err
+	return nil
+}
+
+// read is a step that gets one key, which is nil if it doesn't exist.
+func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
+	return &step{t, clientv3.OpGet(key), func(reply *pb.ResponseOp, _ int64) {
+		if kvs := reply.GetResponseRange().Kvs; len(kvs) > 0 {
+			then(kvs[0])
+		} else {
+			then(nil)
+		}
+	}}
+}
+
+// look is a step that reads the lock's line.
+func (t *task) look() *step {
+	return &step{t, t.getLine(), func(reply *pb.ResponseOp, _ int64) { t.observe(reply.GetResponseRange()) }}
+}
+
+func (t *task) getLine() clientv3.Op { return clientv3.OpGet(t.dir, clientv3.WithPrefix()) }
+
+// write is a step that does ops and calls done if the guards hold. If they don't,
+// it reads the line, so that the task can think again. ops may end with getLine.
+func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revision int64)) *step {
+	return &step{t, clientv3.OpTxn(guards, ops, []clientv3.Op{t.getLine()}), func(reply *pb.ResponseOp, revision int64) {
+		txn := reply.GetResponseTxn()
+		if txn.Succeeded {
+			done(revision)
+		}
+		if line := txn.Responses[len(txn.Responses)-1].GetResponseRange(); line != nil {
+			t.observe(line)
+		}
+	}}
+}
+
+// try is a step that does ops if the guard holds, and answers whether it did.
+func (t *task) try(guard clientv3.Cmp, ops ...clientv3.Op) *step {
+	return &step{t, clientv3.OpTxn([]clientv3.Cmp{guard}, ops, nil), func(reply *pb.ResponseOp, _ int64) {
+		t.answer(reply.GetResponseTxn().Succeeded)
+	}}
+}
+
+// observe takes in the line, and finds the task's place in it.
+func (t *task) observe(reply *pb.RangeResponse) {
+	t.line, t.looked, t.movedUp = lineUp(t.dir, reply.Kvs), true, false
+	i := slices.IndexFunc(t.line, func(kv *mvccpb.KeyValue) bool { return string(kv.Value) == t.Token })
+	if i < 0 || t.Token == "" {
+		t.at = place{}
+		return
+	}
+	kv, was := t.line[i], t.at
+	t.at = place{key: string(kv.Key), created: kv.CreateRevision, modified: kv.ModRevision, lease: was.lease}
+	if kv.ModRevision != was.modified { // somebody else may have made promises on this lease
+		t.at.lease = lease{id: clientv3.LeaseID(kv.Lease)}
+	}
+	if i > 0 {
+		t.at.ahead, t.at.aheadCreated = string(t.line[i-1].Key), t.line[i-1].CreateRevision
+	}
+}
+
+// unchanged guards a write to the task's key. Since each write changes the
+// revision, none can undo a later one, or touch the key's next use.
+func (t *task) unchanged() clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(t.at.key), "=", t.at.modified)
+}
+
+// grant is a step that makes key the holder's, on a lease that lasts for the TTL.
+func (t *task) grant(ctx context.Context, key string, guards ...clientv3.Cmp) *step {
+	l, err := t.store.leases.get(ctx, t.began, t.TTL)
+	if err != nil {
+		return t.fail(err)
+	}
+	return t.grantOn(l, key, guards...)
+}
+
+func (t *task) grantOn(l lease, key string, guards ...clientv3.Cmp) *step {
+	put := clientv3.OpPut(key, t.Token, clientv3.WithLease(l.id))
+	return t.write(guards, []clientv3.Op{put}, func(revision int64) {
+		t.at = place{key: key, modified: revision, lease: l}
+		t.store.notices.watchEvictions(revision)
+		t.answer(true)
+	})
+}
+
+// wait is a step that puts key on a waiter's short lease, and reads the line.
+func (t *task) wait(ctx context.Context, key string, guard clientv3.Cmp) *step {
+	l, err := t.store.leases.get(ctx, time.Now(), waiterTTL)
+	if err != nil {
+		return t.fail(err)
+	}
+	put := clientv3.OpPut(key, t.Token, clientv3.WithLease(l.id))
+	return t.write([]clientv3.Cmp{guard}, []clientv3.Op{put, t.getLine()}, func(revision int64) {
+		t.at.modified, t.at.lease = revision, l
+	})
+}
+
+// join is a step that adds a key to the back of the line.
+func (t *task) join(ctx context.Context) *step {
+	key := t.store.keys.freeKey(t.dir, t.line)
+	return t.wait(ctx, key, absent(key))
+}
+
+// leave is a step that deletes the task's key, and gives the answer ok.
+func (t *task) leave(ok bool) *step {
+	ours := clientv3.Compare(clientv3.Value(t.at.key), "=", t.Token)
+	return t.write([]clientv3.Cmp{ours}, []clientv3.Op{clientv3.OpDelete(t.at.key)}, func(int64) {
+		t.at = place{}
+		t.answer(ok)
+	})
+}
+
+func absent(key string) clientv3.Cmp { return createdAt(key, 0) }
+
+func createdAt(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(key), "=", revision)
+}
