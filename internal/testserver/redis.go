@@ -57,9 +57,6 @@ func newRedis(t testing.TB, config string, opts []Option) *Server {
 	t.Helper()
 	s := newRedisProcess(t, config, opts)
 	s.command.args = append(s.command.args, "--save", "", "--appendonly", "no", "--repl-diskless-sync-delay", "0")
-	if s.opts.password != "" {
-		s.command.args = append(s.command.args, "--masterauth", s.opts.password)
-	}
 	s.command.args = append(s.command.args, s.opts.args...)
 	// Replication writes a snapshot even with saving off.
 	s.beforeStart = func() error { return os.RemoveAll(s.path("dump.rdb")) }
@@ -70,6 +67,10 @@ func newRedis(t testing.TB, config string, opts []Option) *Server {
 func newRedisProcess(t testing.TB, config string, opts []Option) *Server {
 	t.Helper()
 	s := newServer(t, redisProgram, opts)
+	if s.opts.password != "" {
+		// Not as flags: Valkey can't parse one that holds a quote.
+		config += fmt.Sprintf("\nrequirepass %[1]q\nmasterauth %[1]q", s.opts.password)
+	}
 	args := []string{s.writeFile(t, "redis.conf", config+"\n"), "--bind", loopback}
 	if s.opts.tls {
 		s.URL = s.url("rediss", "").String()
@@ -79,9 +80,6 @@ func newRedisProcess(t testing.TB, config string, opts []Option) *Server {
 	} else {
 		s.URL = s.url("redis", "").String()
 		args = append(args, "--port", s.port)
-	}
-	if s.opts.password != "" {
-		args = append(args, "--requirepass", s.opts.password)
 	}
 	s.command.args = args
 	s.ready = s.pingRedis
