@@ -75,7 +75,7 @@ func (t *task) queue(ctx context.Context) *step {
 		// Most likely it was the holder that left, so don't stop to look.
 		noneOlder := clientv3.Compare(clientv3.CreateRevision(t.dir), ">", t.at.created-1).WithPrefix()
 		return t.grant(ctx, t.at.key, t.unchanged(), noneOlder)
-	case !t.at.lease.covers(t.began.Add(waiterMargin)):
+	case t.at.lease.ends.Before(t.began.Add(waiterMargin)):
 		return t.wait(ctx, t.at.key, t.unchanged())
 	}
 	t.Text = t.at.ahead
