@@ -142,6 +142,7 @@ func (h *Handle) try(ctx context.Context, m mode) (*lease, error) {
 	if held := h.peek(); held == nil {
 		ls, err := h.acquire(ctx, m, began)
 		if err != nil {
+			h.emit(ctx, EventFailed, began, err)
 			return nil, err
 		}
 		if ls != nil {

@@ -14,12 +14,13 @@ type EventKind string
 const (
 	EventAcquired      EventKind = "acquired"       // the call, with any wait
 	EventBusy          EventKind = "busy"           // the call
+	EventFailed        EventKind = "failed"         // the call, an acquire that ended in Err and never waited
 	EventWaited        EventKind = "waited"         // the wait; Err is set if it failed
 	EventReleased      EventKind = "released"       // the hold; Err is set if the store didn't confirm
 	EventRenewalFailed EventKind = "renewal_failed" // the attempt
 	EventLost          EventKind = "lost"           // the hold
 	EventTickRan       EventKind = "tick_ran"       // the run; Err is set if it failed
-	EventTickSkipped   EventKind = "tick_skipped"   // the call; the tick was taken, or would overlap
+	EventTickSkipped   EventKind = "tick_skipped"   // the call; the tick was taken, would overlap, or met Err
 )
 
 // Event is something that happened to a lock or a job.

@@ -38,14 +38,18 @@ func (l *Locker) Once(ctx context.Context, job string, tick time.Time, fn func(c
 		opt(a)
 	}
 	began := time.Now()
-	ran, err = a.run(ctx, fn)
-	event := Event{Kind: EventTickSkipped, Name: job, Tick: tick, Start: began, Err: err}
-	if ran {
-		event.Kind = EventTickRan
-	}
-	l.emit(ctx, event)
-	return ran, err
+	ran, err = true, errPanicked // unless run returns
+	defer func() {
+		event := Event{Kind: EventTickSkipped, Name: job, Tick: tick, Start: began, Err: err}
+		if ran {
+			event.Kind = EventTickRan
+		}
+		l.emit(ctx, event)
+	}()
+	return a.run(ctx, fn)
 }
+
+var errPanicked = errors.New("the job panicked")
 
 // An attempt is one server's try at one tick. It takes a private lock, named by
 // its id, and then adds the tick to the job's record with that id. So a run is

@@ -31,6 +31,8 @@ func (h *Handle) wait(ctx context.Context, m mode) (*lease, error) {
 		ls, waited, err := h.waitInLine(ctx, m)
 		if waited {
 			h.emit(ctx, EventWaited, began, err)
+		} else if err != nil {
+			h.emit(ctx, EventFailed, began, err)
 		}
 		if err != nil {
 			return nil, err

@@ -31,3 +31,6 @@ func TestMutexConformance(t *testing.T) {
 		NewMutex: func(_ *testing.T, name string, ttl time.Duration) lock.Mutex { return store.Locker().Mutex(name, ttl) },
 	})
 }
+
+// A file with a Test function can't be shown whole as an example.
+func TestTheUnitTestExample(t *testing.T) { testRemindsOnceAnHour(t) }

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	probeEvery = time.Second
-	ackMillis  = 500 // how long replicas have to acknowledge a batch
+	probeEvery  = time.Second
+	ackMillis   = 500 // how long replicas have to acknowledge a batch
+	countMillis = 50  // how long they have to show that they exist, if INFO is denied
 )
 
 // grants reports whether an op's write gives its caller something to rely on.
@@ -36,6 +37,7 @@ type server struct {
 	probed     time.Time
 	history    string // the replication id, which changes with the primary
 	replicated bool
+	unknown    bool // whether it is replicated: INFO is denied, and WAIT has yet to be tried
 	unsafe     error
 }
 
@@ -43,7 +45,7 @@ func (g *guard) needed(s *server) int {
 	switch {
 	case g.fixed != nil:
 		return *g.fixed
-	case s != nil && s.replicated:
+	case s != nil && (s.replicated || s.unknown):
 		return 1
 	}
 	return 0
@@ -51,14 +53,14 @@ func (g *guard) needed(s *server) int {
 
 // A check is the guard's commands for one pipeline. A nil check has none.
 type check struct {
-	online *goredis.IntCmd // counts replicas where INFO is denied
+	online *goredis.IntCmd // counts the replicas that are up to date, for where INFO is denied
 	info   *goredis.InfoCmd
 	acked  *goredis.IntCmd // WAIT covers only the writes of its own connection
 }
 
 func (g *guard) newCheck(ctx context.Context) *check {
 	s := g.known.Load()
-	probe, need := s == nil || s.unsafe != nil || time.Since(s.probed) > probeEvery, g.needed(s)
+	probe, need := s == nil || s.unknown || s.unsafe != nil || time.Since(s.probed) > probeEvery, g.needed(s)
 	if !probe && need == 0 {
 		return nil
 	}
@@ -69,7 +71,10 @@ func (g *guard) newCheck(ctx context.Context) *check {
 			c.online = goredis.NewIntCmd(ctx, "wait", 0, 1)
 		}
 	}
-	if need > 0 {
+	switch {
+	case s != nil && s.unknown:
+		c.acked = goredis.NewIntCmd(ctx, "wait", 1, countMillis)
+	case need > 0:
 		c.acked = goredis.NewIntCmd(ctx, "wait", need, ackMillis)
 	}
 	return c
@@ -136,7 +141,7 @@ func (c *check) probe(earlier *server, failover bool) *server {
 	// A replica that has gone quiet may still be promoted, so a primary stays
 	// replicated. A new primary starts afresh, or it could never take over alone.
 	s.replicated = earlier != nil && earlier.replicated && (s.history == "" || s.history == earlier.history) ||
-		c.online != nil && c.online.Val() > 0
+		c.online != nil && c.online.Val() > 0 || c.acked != nil && c.acked.Val() > 0
 	for field, value := range c.info.Val()["Replication"] {
 		s.replicated = s.replicated || strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
 	}
@@ -144,6 +149,10 @@ func (c *check) probe(earlier *server, failover bool) *server {
 	// came. Elsewhere that could just be the trace of a backup.
 	if failover && number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
 		s.replicated = true
+	}
+
+	if !s.replicated && c.info.Err() != nil && c.online != nil && c.online.Err() == nil {
+		s.unknown = earlier == nil || earlier.unknown && c.acked == nil
 	}
 
 	used, limit, policy := number("Memory", "used_memory"), number("Memory", "maxmemory"), c.info.Item("Memory", "maxmemory_policy")
