@@ -1,0 +1,177 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/batch"
+)
+
+var errNoAnswer = errors.New("no answer from Postgres")
+
+// store is the [driver.Driver]. The server knows only which connection holds a
+// key, so the tokens and the TTLs are kept here.
+type store struct {
+	pool     *pgxpool.Pool
+	ownsPool bool
+	prefix   string
+	listener driver.Listener
+
+	life          context.Context
+	endLife       context.CancelFunc
+	wg            sync.WaitGroup
+	fences        *batch.Queue
+	reads, writes lane
+
+	// mu also guards the sessions' books, and is never held during I/O.
+	mu        sync.Mutex
+	sessions  []*session
+	claims    map[string]*claim  // by token
+	waiters   map[string]*waiter // by token
+	pollUntil time.Time          // no new waiter before then, since one has failed
+	held      int
+	taking    int                      // locks being asked for
+	ghosts    map[int64]chan struct{}  // keys that a lost connection's backend may still hold
+	evictions map[string]chan struct{} // requests that await the holder's answer, by id
+}
+
+func newStore(pool *pgxpool.Pool) *store {
+	d := &store{
+		pool:      pool,
+		prefix:    DefaultPrefix,
+		reads:     make(lane, 2),
+		writes:    make(lane, 3),
+		claims:    map[string]*claim{},
+		waiters:   map[string]*waiter{},
+		ghosts:    map[int64]chan struct{}{},
+		evictions: map[string]chan struct{}{},
+	}
+	d.life, d.endLife = context.WithCancel(context.Background())
+	d.fences = batch.New(batch.Config{Workers: 1, Size: batchSize, Flush: d.drawFences})
+	return d
+}
+
+func (d *store) Start(l driver.Listener) driver.Traits {
+	d.listener = l
+	return driver.Traits{}
+}
+
+func (d *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
+	id := lockID(d.prefix, c.Key)
+	d.mu.Lock()
+	if err := d.awaitGhost(ctx, id); err != nil {
+		d.mu.Unlock()
+		return false, driver.Refused(err)
+	}
+	cl := d.claims[c.Token]
+	if cl == nil {
+		cl = d.sessionFor(c.TTL).addClaim(c, id)
+	}
+	d.mu.Unlock()
+
+	won, err := cl.session.do(ctx, batch.Acquire, c)
+	if !won {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if !cl.held() && !cl.flying {
+			cl.forget()
+		}
+	}
+	return won, err
+}
+
+func (d *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
+	if waiting, err := d.keepWaiting(c); waiting {
+		return false, err
+	}
+	return d.Acquire(ctx, c) // confirms a lock that a waiter has won, or polls
+}
+
+func (d *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {
+	return d.asHolder(ctx, batch.Extend, c)
+}
+
+func (d *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, error) {
+	held, err := d.asHolder(ctx, batch.TTL, c)
+	return c.TTL, held, err
+}
+
+func (d *store) asHolder(ctx context.Context, kind batch.Kind, c driver.Claim) (bool, error) {
+	d.mu.Lock()
+	cl := d.claims[c.Token]
+	d.mu.Unlock()
+	if cl == nil {
+		return false, nil
+	}
+	return cl.session.do(ctx, kind, c)
+}
+
+func (d *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
+	if err := d.stopWaiting(ctx, c.Token); err != nil {
+		return false, err
+	}
+	d.mu.Lock()
+	cl := d.claims[c.Token]
+	if cl == nil {
+		defer d.mu.Unlock()
+		return false, d.awaitGhost(ctx, lockID(d.prefix, c.Key))
+	}
+	cl.unwanted = true
+	d.mu.Unlock()
+	return cl.session.do(ctx, batch.Release, c)
+}
+
+func (d *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
+	ctx, cancel := withTimeout(ctx)
+	defer cancel()
+	drawn, err := d.fences.Do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
+	if err != nil {
+		return 0, false, blame(ctx, err)
+	}
+	held, err := d.asHolder(ctx, batch.TTL, c)
+	return uint64(drawn.N), held, blame(ctx, err)
+}
+
+func (d *store) Close() error {
+	d.mu.Lock()
+	d.endLife()
+	for len(d.sessions) > 0 {
+		d.sessions[0].endLocked(lock.ErrClosed)
+	}
+	d.mu.Unlock()
+	d.fences.Close()
+	d.wg.Wait()
+	if d.ownsPool {
+		d.pool.Close()
+	}
+	return nil
+}
+
+// spawn starts a goroutine that Close waits for, unless Close has begun. d.mu is held.
+func (d *store) spawn(f func()) bool {
+	if d.life.Err() != nil {
+		return false
+	}
+	d.wg.Go(f)
+	return true
+}
+
+// withTimeout bounds a call that takes several steps. Pass their errors to blame.
+func withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, driver.Timeout, errNoAnswer)
+}
+
+// blame keeps our own time limit from passing for the caller's deadline.
+func blame(ctx context.Context, err error) error {
+	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+		return fmt.Errorf("%w in %v", errNoAnswer, driver.Timeout)
+	}
+	return err
+}
