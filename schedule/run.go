@@ -66,13 +66,16 @@ type runner struct {
 	read time.Time   // when that was, on the monotonic clock
 	due  []time.Time // ticks that have come and are not yet settled
 	next time.Time   // the first tick after those
+
+	turnsEnd time.Time // see giveWay; zero unless ticks are overdue
 }
 
 func (r *runner) loop(ctx context.Context) error {
 	for failures := 0; ctx.Err() == nil; {
 		r.readClock()
 		if len(r.due) == 0 {
-			sleep(ctx, r.untilNext(), nil)
+			failures, r.turnsEnd = 0, time.Time{}
+			sleep(ctx, min(r.next.Sub(r.now), maxSleep), nil)
 			continue
 		}
 		ended, err := r.start(ctx, r.due[0])
@@ -92,16 +95,22 @@ func (r *runner) loop(ctx context.Context) error {
 			r.report(err)
 		}
 		r.due, failures = r.due[1:], 0
-		if r.readClock(); len(r.due) > 0 {
-			// Overdue ticks take turns, or they would be skipped for overlapping
-			// each other. But a long run must not hold up the next punctual one.
-			sleep(ctx, r.next.Sub(r.now), ended)
-		}
+		r.giveWay(ctx, ended)
 	}
 	return nil
 }
 
-func (r *runner) untilNext() time.Duration { return min(r.next.Sub(r.now), maxSleep) }
+// giveWay has overdue ticks take turns, or they would be skipped for overlapping
+// each other. That ends when a punctual tick comes, so that no lag is for good.
+func (r *runner) giveWay(ctx context.Context, ended <-chan struct{}) {
+	if r.readClock(); len(r.due) == 0 {
+		return
+	}
+	if r.turnsEnd.IsZero() {
+		r.turnsEnd = time.Now().Add(r.next.Sub(r.now))
+	}
+	sleep(ctx, time.Until(r.turnsEnd), ended)
+}
 
 // start returns as soon as Func is running for tick, or is known not to be.
 func (r *runner) start(ctx context.Context, tick time.Time) (ended <-chan struct{}, err error) {
@@ -124,9 +133,8 @@ func (r *runner) readClock() {
 	r.now, r.read = r.wall(), time.Now()
 	if r.now.Before(before) {
 		// The clock was ahead, maybe by years. Follow it back: Once refuses repeats.
-		if r.next = schedule.Next(r.now.Add(-elapsed)); len(r.due) > 0 {
-			r.due = slices.DeleteFunc(r.due, func(tick time.Time) bool { return !tick.Before(r.next) })
-		}
+		r.next = schedule.Next(r.now.Add(-elapsed))
+		r.due = slices.DeleteFunc(r.due, func(tick time.Time) bool { return !tick.Before(r.next) })
 	}
 
 	first, horizon := r.next, r.now.Add(-maxDelay)
