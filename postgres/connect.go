@@ -60,6 +60,7 @@ func (d *store) connect(ctx context.Context) (*conn, error) {
 		}
 		if stop() && err == nil {
 			c.sendScript(settings)
+			c.sendTimeout(parkedTimeout)
 			return c, nil
 		}
 		c.hangUp()

@@ -86,7 +86,7 @@ func (d *store) borrow(ctx context.Context, l lane, f func(*conn) ([][]string, e
 			rows, err = f(c)
 			return err
 		})
-		s.giveBack()
+		s.setRole(shared)
 		<-l
 		done <- err
 	})

@@ -138,7 +138,7 @@ func (s *session) tend() {
 	case !s.parked.Load():
 		s.role = lent
 		d.spawn(func() {
-			defer s.giveBack()
+			defer s.setRole(shared)
 			s.park()
 		})
 	}
@@ -179,10 +179,10 @@ func (s *session) park() {
 
 func (s *session) spare() bool { return s.role == shared && len(s.claims) == 0 }
 
-func (s *session) giveBack() {
+func (s *session) setRole(r role) {
 	s.d.mu.Lock()
 	defer s.d.mu.Unlock()
-	s.role, s.class = shared, noClass
+	s.role, s.class = r, noClass
 }
 
 func (s *session) busyFor() time.Duration {

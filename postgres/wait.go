@@ -107,6 +107,7 @@ func (w *waiter) run(ctx context.Context) {
 	select {
 	case <-s.ready:
 		if err = w.wait(ctx); err != nil || !w.keeps {
+			s.setRole(lent) // from here on, a long silence is a stall
 			s.park()
 		}
 	case <-ctx.Done():
@@ -119,7 +120,7 @@ func (w *waiter) run(ctx context.Context) {
 		d.pollUntil = time.Now().Add(driver.Heartbeat * 2) // polls say what is wrong, or do without the connection
 	}
 	if err == nil && w.keeps && s.life.Err() == nil {
-		s.role = pinned
+		s.role, s.timeout = pinned, 0
 		s.addClaim(w.Claim, w.id).holdUntil(time.Now().Add(s.conn.reservation()))
 	} else {
 		s.role = shared

@@ -1,0 +1,74 @@
+package postgres_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/lock/lock"
+	"github.com/lock/lock/internal/testproxy"
+)
+
+func TestLockerThatHoldsManyWonLocksStillGetsItsTurn(t *testing.T) {
+	db := newDatabase(t)
+	l, rival := db.locker(), db.locker()
+	var all []*lock.Handle
+	for i := range 24 {
+		name := fmt.Sprint(i)
+		ahead := db.take(rival, name, time.Hour)
+		won := db.queue(l, name, time.Hour)
+		db.queue(rival, name, time.Hour) // behind l, so it must not win
+		db.must(ahead.Unlock(t.Context()))
+		all = append(all, won())
+		db.must(rival.Close())
+		rival = db.locker()
+	}
+	db.eventually("the locks share a few connections", func() bool { return db.locks() == 24 && db.connections() <= 12 })
+	for _, h := range all {
+		db.must(h.Unlock(t.Context()))
+	}
+}
+
+func TestFourCutOffWaitersDelayTheNextByUnderFiveSeconds(t *testing.T) {
+	db := newDatabase(t)
+	proxy := testproxy.New(t, db.server.Addr)
+	h := db.take(db.locker(), "a", time.Hour)
+	for range 4 {
+		db.queue(db.locker(via(proxy.Addr)), "a", time.Hour)
+	}
+	won := db.queue(db.locker(), "a", time.Hour)
+	proxy.Cut()
+	defer proxy.Heal()
+	db.must(h.Unlock(t.Context()))
+	db.within(5*time.Second, "the queue is through", func() bool { return db.waiters("a") == 0 })
+	db.wantHeld(won())
+}
+
+func TestWaiterOnASilentConnectionStillGetsTheLock(t *testing.T) {
+	db := newDatabase(t)
+	network, through := db.newNetwork()
+	h := db.take(db.locker(), "a", time.Hour)
+	won := db.queue(db.locker(through), "a", time.Hour)
+	network.silence()
+	db.must(h.Unlock(t.Context()))
+	db.wantHeld(won())
+}
+
+func TestWaiterWhoseBackendWasEndedQueuesAgain(t *testing.T) {
+	db := newDatabase(t)
+	h := db.take(db.locker(), "a", time.Hour)
+	won := db.queue(db.locker(), "a", time.Hour)
+	db.exec("select pg_terminate_backend(pid, 5000)" + advisory + " and not granted")
+	db.eventually("it is back", func() bool { return db.waiters("a") == 1 })
+	db.must(h.Unlock(t.Context()))
+	db.wantHeld(won())
+}
+
+func TestWaiterWithNoConnectionToSparePolls(t *testing.T) {
+	db := newDatabase(t)
+	_, as := db.newRole("connection limit 1")
+	l := db.locker(as)
+	db.take(l, "other", time.Hour)
+	db.take(db.locker(), "a", time.Second)
+	db.must(l.Mutex("a", time.Hour).Lock(t.Context()))
+}
