@@ -9,7 +9,7 @@ WITH_SERVERS := $(CURDIR)/scripts/with-servers.sh
 FLAGS = $(value ARGS)
 unexport ARGS
 
-.PHONY: test build lint servers faults bench matrix cover
+.PHONY: test build lint servers faults bench dist matrix cover
 
 test:
 	@$(WITH_SERVERS) scripts/test.sh . $(or $(PKGS),./...) $(FLAGS)
@@ -36,8 +36,12 @@ servers:
 faults:
 	@$(WITH_SERVERS) go test -C faults -count=1 -timeout=15m $(or $(PKGS),./...) $(FLAGS)
 
+# BENCH picks the benchmarks: make bench BENCH=Peers/Redis ARGS='-rounds=3'
 bench:
-	@$(WITH_SERVERS) go run -C bench . $(FLAGS)
+	@$(WITH_SERVERS) go test -C bench -run='^$$' -bench='$(or $(BENCH),.)' -benchtime=1x -timeout=1h $(FLAGS)
+
+dist:
+	@scripts/dist.sh
 
 matrix:
 	@scripts/matrix.sh $(FLAGS)

@@ -67,7 +67,7 @@ func (p *Proxy) LoseReply(matches func(request []byte) bool) { p.loseReply.Store
 // Armed reports whether LoseReply still awaits its request.
 func (p *Proxy) Armed() bool { return p.loseReply.Load() != nil }
 
-// Requests returns how many writes clients have made.
+// Requests returns how many writes clients have made, apart from HTTP/2's own chatter.
 func (p *Proxy) Requests() int64 { return p.requests.Load() }
 
 // Conns returns how many connections are open.
@@ -120,7 +120,9 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 	p.running.Go(func() {
 		defer hangUp()
 		p.pipe(server, client, func(request []byte) bool {
-			p.requests.Add(1)
+			if !isFlowControl(request) {
+				p.requests.Add(1)
+			}
 			if matches := p.loseReply.Load(); matches != nil && (*matches)(request) && p.loseReply.CompareAndSwap(matches, nil) {
 				doomed.Store(true)
 			}
@@ -128,6 +130,11 @@ func (p *Proxy) serve(client net.Conn, addr string) {
 		})
 	})
 	p.pipe(client, server, func([]byte) bool { return !doomed.Load() })
+}
+
+// isFlowControl spots a write with room only for HTTP/2 PING and WINDOW_UPDATE frames.
+func isFlowControl(b []byte) bool {
+	return len(b) >= 13 && len(b) <= 47 && b[0] == 0 && b[1] == 0 && (b[3] == 6 || b[3] == 8)
 }
 
 func (p *Proxy) pipe(to io.Writer, from io.Reader, pass func([]byte) bool) {
