@@ -111,6 +111,10 @@ func TestTicksAroundClockChangesMatchBruteForce(t *testing.T) {
 	zones := strings.Fields("America/New_York Australia/Lord_Howe Antarctica/Troll Pacific/Apia America/Santiago America/Havana Europe/Dublin")
 	for range 400 {
 		o, zone := randomOracle(r), must(time.LoadLocation(zones[r.IntN(len(zones))]))
+		if r.IntN(4) > 0 { // or few expressions would tick on the day of the change
+			always := column{text: "*", allows: [60]bool(slices.Repeat([]bool{true}, 60))}
+			o.day, o.month, o.weekday = always, always, always
+		}
 		s, err := schedule.Cron(o.expr(), zone)
 		if err != nil {
 			continue // the next test checks refusals
@@ -120,6 +124,7 @@ func TestTicksAroundClockChangesMatchBruteForce(t *testing.T) {
 			around = time.Date(2011, 12, 1, 0, 0, 0, 0, zone)
 		}
 		_, change := around.ZoneBounds()
+		change = change.Truncate(time.Minute) // zone files have a dummy one at 2^31-1 seconds
 		from, to := change.Add(-36*time.Hour), change.Add(36*time.Hour)
 
 		want := o.ticks(from, to)

@@ -25,17 +25,16 @@ import (
 // for every hour keeps its pace, and one whose minute is * or */n keeps it through
 // a repeated hour.
 func Cron(expr string, zone *time.Location) (Schedule, error) {
-	words := strings.Fields(expr)
+	zone, words, err := cutZone(zone, strings.Fields(expr))
+	if err != nil {
+		return nil, invalid(expr, err)
+	}
 	if len(words) == 2 && strings.EqualFold(words[0], "@every") {
 		d, err := time.ParseDuration(strings.ToLower(words[1]))
 		if err != nil {
 			return nil, invalid(expr, err)
 		}
 		return Every(d)
-	}
-	zone, words, err := cutZone(zone, words)
-	if err != nil {
-		return nil, invalid(expr, err)
 	}
 	c := &cron{text: strings.Join(words, " "), zone: cmp.Or(zone, time.UTC)}
 	if err := c.compile(); err != nil {
