@@ -34,7 +34,12 @@ set_error_handler(function ($level, $message, $file, $line) {
 });
 date_default_timezone_set('Asia/Kolkata');
 
-$app = new Illuminate\Foundation\Application(__DIR__);
+$app = new class(__DIR__) extends Illuminate\Foundation\Application {
+    public function isDownForMaintenance()
+    {
+        return false;
+    }
+};
 $app->instance('env', 'production');
 $app->instance('config', new Illuminate\Config\Repository([
     'database' => ['redis' => [
