@@ -61,8 +61,8 @@ func (b *barrier) pass(ctx context.Context) (clientv3.Cmp, error) {
 	return clientv3.Compare(clientv3.ModRevision(b.key), "<", revision+1), nil
 }
 
-// noteBlocked records that a live transaction was stopped at this revision.
-func (b *barrier) noteBlocked(revision int64) {
+// catchUp lets new transactions pass, after one may have been stopped at revision.
+func (b *barrier) catchUp(revision int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.revision = revision

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -140,8 +141,14 @@ func (s *store) commit(ctx context.Context, steps []*step) error {
 	for i, st := range steps {
 		ops[i], longest = st.op, max(longest, st.task.TTL)
 	}
+	guards, then, otherwise := []clientv3.Cmp{current}, ops, []clientv3.Op(nil)
+	alone := len(steps) == 1 && steps[0].rethinks
+	if alone { // etcd is quicker with no nesting
+		guards, then, otherwise = ops[0].Txn()
+		guards = append(guards, current)
+	}
 	reply, err := ask(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return s.client.Txn(ctx).If(current).Then(ops...).Commit()
+		return s.client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()
 	})
 	if err != nil {
 		untouched := driver.IsRefused(err) || errors.Is(err, rpctypes.ErrLeaseNotFound)
@@ -150,12 +157,16 @@ func (s *store) commit(ctx context.Context, steps []*step) error {
 		}
 		return err
 	}
+	revision := reply.Header.Revision
 	if !reply.Succeeded {
-		s.barrier.noteBlocked(reply.Header.Revision)
+		s.barrier.catchUp(revision)
+	}
+	if alone {
+		steps[0].then(&pb.ResponseOp{Response: &pb.ResponseOp_ResponseTxn{ResponseTxn: (*pb.TxnResponse)(reply)}}, revision)
 		return nil
 	}
-	for i, st := range steps {
-		st.then(reply.Responses[i], reply.Header.Revision)
+	for i, r := range reply.Responses { // none if the barrier was in the way
+		steps[i].then(r, revision)
 	}
 	return nil
 }

@@ -31,6 +31,9 @@ type step struct {
 	task *task
 	op   clientv3.Op
 	then func(reply *pb.ResponseOp, revision int64)
+
+	// rethinks is set if a failed guard gives no answer, so that more can be added.
+	rethinks bool
 }
 
 // size is an upper bound on the bytes of a step, which names at most six keys.
@@ -51,7 +54,7 @@ func (t *task) fail(err error) *step {
 
 // read is a step that gets one key, which is nil if it doesn't exist.
 func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
-	return &step{t, clientv3.OpGet(key), func(reply *pb.ResponseOp, _ int64) {
+	return &step{task: t, op: clientv3.OpGet(key), then: func(reply *pb.ResponseOp, _ int64) {
 		if kvs := reply.GetResponseRange().Kvs; len(kvs) > 0 {
 			then(kvs[0])
 		} else {
@@ -62,7 +65,7 @@ func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
 
 // look is a step that reads the lock's line.
 func (t *task) look() *step {
-	return &step{t, t.getLine(), func(reply *pb.ResponseOp, _ int64) { t.observe(reply.GetResponseRange()) }}
+	return &step{task: t, op: t.getLine(), then: func(reply *pb.ResponseOp, _ int64) { t.observe(reply.GetResponseRange()) }}
 }
 
 func (t *task) getLine() clientv3.Op { return clientv3.OpGet(t.dir, clientv3.WithPrefix()) }
@@ -70,7 +73,8 @@ func (t *task) getLine() clientv3.Op { return clientv3.OpGet(t.dir, clientv3.Wit
 // write is a step that does ops and calls done if the guards hold. If they don't,
 // it reads the line, so that the task can think again. ops may end with getLine.
 func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revision int64)) *step {
-	return &step{t, clientv3.OpTxn(guards, ops, []clientv3.Op{t.getLine()}), func(reply *pb.ResponseOp, revision int64) {
+	op := clientv3.OpTxn(guards, ops, []clientv3.Op{t.getLine()})
+	return &step{task: t, op: op, rethinks: true, then: func(reply *pb.ResponseOp, revision int64) {
 		txn := reply.GetResponseTxn()
 		if txn.Succeeded {
 			done(revision)
@@ -83,7 +87,7 @@ func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revisio
 
 // try is a step that does ops if the guard holds, and answers whether it did.
 func (t *task) try(guard clientv3.Cmp, ops ...clientv3.Op) *step {
-	return &step{t, clientv3.OpTxn([]clientv3.Cmp{guard}, ops, nil), func(reply *pb.ResponseOp, _ int64) {
+	return &step{task: t, op: clientv3.OpTxn([]clientv3.Cmp{guard}, ops, nil), then: func(reply *pb.ResponseOp, _ int64) {
 		t.answer(reply.GetResponseTxn().Succeeded)
 	}}
 }
