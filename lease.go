@@ -38,6 +38,7 @@ type lease struct {
 
 	shared  atomic.Bool // the token may be in another's hands
 	doubted atomic.Bool // a check with the store is due
+	hurried atomic.Bool // the store has just failed its holder, who won't wait for the release
 
 	mu       sync.Mutex
 	wake     chan struct{} // while pending in the store's queue

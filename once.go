@@ -85,6 +85,7 @@ func (a *attempt) run(ctx context.Context, fn func(context.Context) error) (ran 
 	}
 	_, err = h.run(ctx, ls, func(ctx context.Context) error {
 		if won, err := a.claim(ctx); !won || err != nil {
+			ls.hurried.Store(err != nil)
 			return a.fail(err)
 		}
 		ran = true
@@ -143,6 +144,7 @@ func (a *attempt) call(ctx context.Context, ls *lease, fn func(context.Context) 
 			outcome, message = Interrupted, lost.Error()
 		}
 		if endErr := a.recordEnd(ctx, outcome, message); endErr != nil {
+			ls.hurried.Store(true)
 			err = errors.Join(err, opError("record the end of job", a.job, endErr))
 		}
 		if panicked != nil {

@@ -143,3 +143,18 @@ func TestDamagedRecordIsAnErrorUntilForgotten(t *testing.T) {
 		w.once(w.locker, minute(1), true)
 	})
 }
+
+func TestOnceWaitsForADeadStoreOnlyOnce(t *testing.T) {
+	dead := slices.Repeat([]fault{hangAfterSending}, 10)
+	for _, swaps := range [][]fault{dead, append([]fault{delayReply(0)}, dead...)} { // at the claim, and at the end
+		inWorld(t, func(w *world) {
+			w.net.next("Swap", swaps...)
+			w.net.next("Release", dead...)
+			began := time.Now()
+			_, err := w.locker.Once(w.ctx, "job", minute(1), work(0))
+			if time.Since(began) > 10*time.Second || errors.Is(err, lock.ErrNotHeld) {
+				w.Errorf("Once took %v to give %v", time.Since(began), err)
+			}
+		})
+	}
+}

@@ -30,6 +30,11 @@ func (ls *lease) release(ctx context.Context) error {
 		return over
 	}
 
+	if ls.hurried.Load() {
+		ls.abandon()
+		return nil
+	}
+
 	var released, unsure bool
 	err := insist(ctx, func(ctx context.Context) (err error) {
 		released, err = h.locker.driver.Release(ctx, ls.Claim)
@@ -47,7 +52,7 @@ func (ls *lease) release(ctx context.Context) error {
 	return err
 }
 
-// abandon ends a lease that no caller has seen, but that the store may hold or queue.
+// abandon ends a lease that the store may hold or queue, without waiting for the store.
 func (ls *lease) abandon() {
 	ls.mu.Lock()
 	ls.endLocked(errUnlocked)
