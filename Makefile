@@ -9,14 +9,13 @@ WITH_SERVERS := $(CURDIR)/scripts/with-servers.sh
 FLAGS = $(value ARGS)
 unexport ARGS
 
-.PHONY: test build lint servers faults bench dist matrix cover
+.PHONY: test build lint servers faults bench check-install dist matrix cover
 
 test:
 	@$(WITH_SERVERS) scripts/test.sh . $(or $(PKGS),./...) $(FLAGS)
 ifeq ($(PKGS),)
-ifneq ($(wildcard examples/schedulers/go.mod),)
 	@$(WITH_SERVERS) scripts/test.sh examples/schedulers ./... $(FLAGS)
-endif
+	@$(WITH_SERVERS) scripts/test.sh bench ./... $(FLAGS)
 endif
 
 build:
@@ -39,6 +38,9 @@ faults:
 # BENCH picks the benchmarks: make bench BENCH=Peers/Redis ARGS='-rounds=3'
 bench:
 	@$(WITH_SERVERS) go test -C bench -run='^$$' -bench='$(or $(BENCH),.)' -benchtime=1x -timeout=1h $(FLAGS)
+
+check-install:
+	@scripts/check-install.sh
 
 dist:
 	@scripts/dist.sh

@@ -4,14 +4,14 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-library=$(go list ./... | grep -Ev '/(cmd|examples|scripts)/|/internal/testserver$' | paste -sd, -)
+library=$(go list ./... | grep -Ev '/(cmd|examples|scripts)/|/docs$|/internal/(acceptance|test[a-z]*)$' | paste -sd, -)
 flags="-covermode=atomic -coverpkg=$library -coverprofile=$PWD/coverage"
 rm -rf coverage
 mkdir coverage
 # Each package's own figure is of the whole library, and so only misleads.
 quiet() { sed 's/[[:space:]]*coverage: .*//'; }
 make --no-print-directory test PKGS=./... ARGS="$flags/test.part" | quiet
-[ ! -d faults ] || make --no-print-directory faults ARGS="$flags/faults.part" | quiet
+make --no-print-directory faults ARGS="$flags/faults.part" | quiet
 
 # A block appears once for each test binary: add up its counts.
 {

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [build, lint, test, faults]
+        target: [build, lint, test, check-install, faults]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
@@ -23,4 +23,3 @@ jobs:
           go-version-file: go.mod
           cache-dependency-path: "**/go.sum"
       - run: make ${{ matrix.target }}
-        if: matrix.target != 'faults' || hashFiles('faults/go.mod') != ''
