@@ -50,14 +50,16 @@ func (c *conn) send(sql string, args ...string) {
 }
 
 // sendTimeout has the server end the connection once it has been idle for timeout.
-// It returns no row.
-func (c *conn) sendTimeout(timeout time.Duration) {
+// It reports whether that takes a statement, which returns no row.
+func (c *conn) sendTimeout(timeout time.Duration) bool {
 	timeout = (timeout + time.Millisecond - 1).Truncate(time.Millisecond)
-	if timeout != c.timeout {
-		c.timeout = timeout
-		c.send(`select where set_config('idle_session_timeout', $1, false) || set_config('application_name', $2, false) = ''`,
-			decimal(timeout.Milliseconds()), sessionName(timeout))
+	if timeout == c.timeout {
+		return false
 	}
+	c.timeout = timeout
+	c.send(`select where set_config('idle_session_timeout', $1, false) || set_config('application_name', $2, false) = ''`,
+		decimal(timeout.Milliseconds()), sessionName(timeout))
+	return true
 }
 
 // commit ends the transaction of the statements queued so far.
@@ -75,6 +77,13 @@ func (c *conn) sendScript(sql string) {
 
 func (c *conn) script(sql string) ([][]string, error) {
 	c.sendScript(sql)
+	return c.results()
+}
+
+// call runs a built-in function of one argument, without the cost of a statement.
+func (c *conn) call(oid uint32, arg string) ([][]string, error) {
+	c.wire.Send(&pgproto3.FunctionCall{Function: oid, Arguments: [][]byte{[]byte(arg)}})
+	c.replies++
 	return c.results()
 }
 
@@ -102,6 +111,8 @@ func (c *conn) results() (rows [][]string, err error) {
 				row[i] = string(value)
 			}
 			rows = append(rows, row)
+		case *pgproto3.FunctionCallResponse:
+			rows = append(rows, []string{string(msg.Result)})
 		case *pgproto3.ErrorResponse:
 			err = cmp.Or[error](err, pgconn.ErrorResponseToPgError(msg))
 			if c.replies > 1 { // what followed it relied on it

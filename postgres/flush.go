@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lock/lock/driver"
@@ -20,12 +21,15 @@ const expire = batch.Evict
 
 var errOvertaken = errors.New("the lock expired while it was being taken")
 
-// A lockFunc is an advisory lock function, applied to one key or to an array.
-type lockFunc struct{ one, many string }
+// A lockFunc is an advisory lock function, for one key and for an array of them.
+type lockFunc struct {
+	oid uint32 // fixed in every version's catalog
+	sql string
+}
 
 var (
-	tryLock = lockFunc{"select pg_try_advisory_lock($1)", "select array(select pg_try_advisory_lock(unnest($1::int8[])))"}
-	unlock  = lockFunc{"select pg_advisory_unlock($1)", "select array(select pg_advisory_unlock(unnest($1::int8[])))"}
+	tryLock = lockFunc{2882, "select array(select pg_try_advisory_lock(unnest($1::int8[])))"}
+	unlock  = lockFunc{2884, "select array(select pg_advisory_unlock(unnest($1::int8[])))"}
 )
 
 // A step is an op that needs the server.
@@ -49,16 +53,16 @@ func (s *session) flush(_ context.Context, ops []*batch.Op) error {
 	if err != nil || len(p.frees)+len(p.takes)+len(p.keeps) == 0 {
 		return err
 	}
-	var taken []bool
+	var answer string
 	sent := time.Now()
 	err = s.use(func(c *conn) (err error) {
-		taken, err = p.run(c)
+		answer, err = p.run(c)
 		if err != nil && c.broken == nil {
 			p.undo(c)
 		}
 		return err
 	})
-	return s.settle(p, taken, sent, err)
+	return s.settle(p, answer, sent, err)
 }
 
 // plan answers the ops that the books can answer, and sorts the rest.
@@ -116,32 +120,32 @@ func (s *session) checkRoom() error {
 	return driver.Refused(err)
 }
 
-// run returns whether each of p.takes was granted.
-func (p *plan) run(c *conn) (taken []bool, err error) {
-	c.sendTimeout(p.timeout)
-	// Behind a pooler, every batch proves that it reached the same backend.
-	identify := c.pooled || len(p.frees)+len(p.takes) == 0
-	if identify {
-		c.send("select pg_backend_pid()")
-	}
-	unlock.send(c, p.frees)
-	tryLock.send(c, p.takes)
-	rows, err := c.exchange()
-	if err != nil {
-		return nil, err
-	}
-	if identify && rows[0][0] != c.pid {
-		c.broken = errPooler
-		return nil, errPooler
-	}
-	if len(p.takes) > 0 {
-		for _, char := range rows[len(rows)-1][0] { // "t", or an array such as "{t,f}"
-			if char == 't' || char == 'f' {
-				taken = append(taken, char == 't')
-			}
+// run returns the server's answer to p.takes: "t", or an array such as "{t,f}".
+func (p *plan) run(c *conn) (answer string, err error) {
+	var rows [][]string
+	retimed := c.sendTimeout(p.timeout)
+	switch alone := len(p.frees)+len(p.takes) == 1 && !retimed && !c.pooled; {
+	case alone && len(p.frees) == 1:
+		rows, err = c.call(unlock.oid, decimal(p.frees[0].id))
+	case alone:
+		rows, err = c.call(tryLock.oid, decimal(p.takes[0].id))
+	default:
+		// Behind a pooler, every batch proves that it reached the same backend.
+		if c.pooled || len(p.frees)+len(p.takes) == 0 && !retimed {
+			c.send("select pg_backend_pid()")
 		}
+		unlock.send(c, p.frees)
+		tryLock.send(c, p.takes)
+		rows, err = c.exchange()
 	}
-	return taken, nil
+	if err != nil || len(rows) == 0 {
+		return "", err
+	}
+	if c.pooled && rows[0][0] != c.pid {
+		c.broken = errPooler
+		return "", errPooler
+	}
+	return rows[len(rows)-1][0], nil
 }
 
 // undo follows a failed statement, which keeps whichever locks it had taken. It
@@ -156,22 +160,19 @@ func (p *plan) undo(c *conn) {
 }
 
 func (f lockFunc) send(c *conn, steps []step) {
-	switch len(steps) {
-	case 0:
-	case 1:
-		c.send(f.one, decimal(steps[0].id))
-	default:
-		array := make([]byte, 0, 21*len(steps)+1)
-		for _, st := range steps {
-			array = strconv.AppendInt(append(array, ','), st.id, 10)
-		}
-		array[0] = '{'
-		c.send(f.many, string(append(array, '}')))
+	if len(steps) == 0 {
+		return
 	}
+	array := make([]byte, 0, 21*len(steps)+1)
+	for _, st := range steps {
+		array = strconv.AppendInt(append(array, ','), st.id, 10)
+	}
+	array[0] = '{'
+	c.send(f.sql, string(append(array, '}')))
 }
 
 // settle enters the server's answer in the books.
-func (s *session) settle(p *plan, taken []bool, sent time.Time, failure error) error {
+func (s *session) settle(p *plan, answer string, sent time.Time, failure error) error {
 	d := s.d
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -183,9 +184,10 @@ func (s *session) settle(p *plan, taken []bool, sent time.Time, failure error) e
 		st.op.OK = true
 		st.forget()
 	}
+	answer = strings.TrimPrefix(answer, "{")
 	for i, st := range p.takes {
 		st.flying = false
-		if st.op.OK, st.op.Err = failure == nil && taken[i], failure; st.op.OK {
+		if st.op.OK, st.op.Err = failure == nil && answer[2*i] == 't', failure; st.op.OK {
 			st.holdUntil(sent.Add(st.TTL))
 		} else {
 			st.forget()

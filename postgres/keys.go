@@ -36,7 +36,7 @@ func lockID(prefix string, k driver.Key) int64 {
 	return int64(binary.BigEndian.Uint64(sum[:]))
 }
 
-// gateID is the lock that waiters for id queue on. It has the same bits, as the
+// gateID is the lock that waiters for id pass through. It has the same bits, as the
 // pair of integers that the server keeps in a key space of its own.
 func gateID(id int64) (high, low string) { return decimal(id >> 32), decimal(int64(int32(id))) }
 

@@ -19,15 +19,18 @@ const (
 	checkWaitEvery = time.Second
 )
 
-// Waiters queue on a second advisory lock, the gate, and only the one that has the
-// gate waits for the lock itself.
+// A lock can't move between sessions, so a waiter's session usually keeps the lock
+// that it wins, and is pinned until the release. When too many are pinned, the
+// waiter lets the lock go again for a shared session to take.
 //
-// A lock can't move between sessions, so usually the waiter's session keeps it and
-// is pinned until its release. When too many are pinned, the waiter lets the lock
-// go but keeps the gate, and with it its turn, while a shared session takes the lock.
+// A second advisory lock, the gate ($1, $2), saves its turn meanwhile. Waiters pass
+// through it on their way to the lock ($3), and this one keeps it shut. Others share
+// it while they can, which spares a wake-up, and otherwise go one by one, in order.
 const (
-	waitAndKeep = "select pg_advisory_lock($1, $2), pg_advisory_lock($3), pg_advisory_unlock($1, $2)"
-	waitAndPass = "select pg_advisory_lock($1, $2), pg_advisory_lock($3), pg_advisory_unlock($3)"
+	waitAndKeep = `select case when pg_try_advisory_lock_shared($1, $2)
+		then concat(pg_advisory_lock($3), pg_advisory_unlock_shared($1, $2))
+		else concat(pg_advisory_lock($1, $2), pg_advisory_lock($3), pg_advisory_unlock($1, $2)) end`
+	waitAndPass = `select pg_advisory_lock($1, $2), pg_advisory_lock($3), pg_advisory_unlock($3)`
 )
 
 var errLeftQueue = errors.New("the connection to Postgres is silent, and its backend is not waiting")
