@@ -34,6 +34,10 @@ func loseReply(_ context.Context, send func()) error {
 
 func hangAfterSending(ctx context.Context, send func()) error {
 	send()
+	return hang(ctx, nil)
+}
+
+func hang(ctx context.Context, _ func()) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

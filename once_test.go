@@ -145,7 +145,7 @@ func TestDamagedRecordIsAnErrorUntilForgotten(t *testing.T) {
 }
 
 func TestOnceWaitsForADeadStoreOnlyOnce(t *testing.T) {
-	dead := slices.Repeat([]fault{hangAfterSending}, 10)
+	dead := slices.Repeat([]fault{hang}, 10)
 	for _, swaps := range [][]fault{dead, append([]fault{delayReply(0)}, dead...)} { // at the claim, and at the end
 		inWorld(t, func(w *world) {
 			w.net.next("Swap", swaps...)

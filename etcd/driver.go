@@ -21,6 +21,7 @@ var (
 
 // store is the [driver.Driver]. Every request goes through a batch queue.
 type store struct {
+	batch.Methods
 	client    *clientv3.Client
 	ownClient bool
 	keys      layout
@@ -40,6 +41,7 @@ func newStore(client *clientv3.Client, cfg config) *store {
 		leases:    &leases{client: client, newest: map[time.Duration]lease{}},
 		notices:   newNotices(client, cfg.prefix+evictedSpace),
 	}
+	s.Methods = s.do
 	s.barrier = &barrier{client: client, leases: s.leases, key: s.keys.barrier()}
 	s.queue = batch.New(batch.Config{Workers: workers, Size: batchSize, Flush: s.flush})
 	return s
@@ -60,11 +62,6 @@ func (s *store) Start(l driver.Listener) driver.Traits {
 	return driver.Traits{Resumable: true}
 }
 
-func (s *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Acquire, Claim: c})
-	return res.OK, err
-}
-
 func (s *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
 	res, err := s.do(ctx, batch.Op{Kind: batch.Enqueue, Claim: c})
 	if res.OK {
@@ -75,26 +72,15 @@ func (s *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
 	return res.OK, err
 }
 
-func (s *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Extend, Claim: c})
-	return res.OK, err
-}
-
 func (s *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
 	s.notices.stopWatching(c.Token)
-	res, err := s.do(ctx, batch.Op{Kind: batch.Release, Claim: c})
-	return res.OK, err
+	return s.Methods.Release(ctx, c)
 }
 
 // TTL leaves the time to the Locker, which knows it better than etcd's whole seconds.
 func (s *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, error) {
 	res, err := s.do(ctx, batch.Op{Kind: batch.TTL, Claim: c})
 	return c.TTL, res.OK, err
-}
-
-func (s *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
-	return uint64(res.N), res.OK, err
 }
 
 func (s *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool, error) {
@@ -111,16 +97,6 @@ func (s *store) Evict(ctx context.Context, k driver.Key) error {
 		s.notices.listener.Dropped(res.Text, driver.ErrEvicted) // a holder here need not wait for the notice
 	}
 	return err
-}
-
-func (s *store) Load(ctx context.Context, job string) ([]byte, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Load, Claim: driver.Claim{Key: driver.Key{Name: job}}})
-	return []byte(res.Text), err
-}
-
-func (s *store) Swap(ctx context.Context, job string, prev, next []byte) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Swap, Claim: driver.Claim{Key: driver.Key{Name: job}}, Prev: prev, Next: next})
-	return res.OK, err
 }
 
 func (s *store) Close() error {

@@ -14,6 +14,7 @@ import (
 
 // store is the [driver.Driver]. Every request goes through a batch queue.
 type store struct {
+	batch.Methods
 	config
 	client   goredis.UniversalClient
 	route    router
@@ -30,6 +31,7 @@ type router interface {
 
 func newStore(client goredis.UniversalClient, cfg config) *store {
 	s := &store{config: cfg, client: client}
+	s.Methods = s.do
 	s.notices = newNotices(s)
 	s.route = newNode(s, func(context.Context) (goredis.UniversalClient, error) { return client, nil })
 	switch c := client.(type) {
@@ -53,7 +55,11 @@ func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {
 	if !op.Run && op.Kind != batch.Load && op.Kind != batch.Swap && s.isReserved(op.Name) {
 		return batch.Result{}, driver.Refused(fmt.Errorf("%w: keys that start with %q are the library's own", lock.ErrInvalid, namespace))
 	}
-	return s.route.Do(ctx, op)
+	res, err := s.route.Do(ctx, op)
+	if err == nil && (op.Kind == batch.Enqueue || res.OK && grants(op.Kind)) {
+		s.notices.start() // somebody now waits, or has something to lose
+	}
+	return res, err
 }
 
 func (s *store) Start(l driver.Listener) driver.Traits {
@@ -61,30 +67,8 @@ func (s *store) Start(l driver.Listener) driver.Traits {
 	return driver.Traits{Resumable: true, WrapToken: s.wrapToken}
 }
 
-// grant does an op that may leave the claim holding or waiting, and so needing notices.
-func (s *store) grant(ctx context.Context, kind batch.Kind, c driver.Claim) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: kind, Claim: c})
-	if err == nil && (res.OK || kind == batch.Enqueue) {
-		s.notices.start()
-	}
-	return res.OK, err
-}
-
-func (s *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
-	return s.grant(ctx, batch.Acquire, c)
-}
-
 func (s *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
-	return s.grant(ctx, batch.Enqueue, c)
-}
-
-func (s *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {
-	return s.grant(ctx, batch.Extend, c)
-}
-
-func (s *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Release, Claim: c})
-	return res.OK, err
+	return s.Ask(ctx, batch.Enqueue, c)
 }
 
 func (s *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, error) {
@@ -93,11 +77,6 @@ func (s *store) TTL(ctx context.Context, c driver.Claim) (time.Duration, bool, e
 		return c.TTL, res.OK, err
 	}
 	return time.Duration(res.N) * time.Millisecond, res.OK, err
-}
-
-func (s *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
-	return uint64(res.N), res.OK, err
 }
 
 func (s *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool, error) {
@@ -109,16 +88,6 @@ func (s *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool,
 func (s *store) Evict(ctx context.Context, k driver.Key) error {
 	_, err := s.do(ctx, batch.Op{Kind: batch.Evict, Claim: driver.Claim{Key: k}})
 	return err
-}
-
-func (s *store) Load(ctx context.Context, job string) ([]byte, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Load, Claim: driver.Claim{Key: driver.Key{Name: job}}})
-	return []byte(res.Text), err
-}
-
-func (s *store) Swap(ctx context.Context, job string, prev, next []byte) (bool, error) {
-	res, err := s.do(ctx, batch.Op{Kind: batch.Swap, Claim: driver.Claim{Key: driver.Key{Name: job}}, Prev: prev, Next: next})
-	return res.OK, err
 }
 
 func (s *store) Close() (err error) {
