@@ -61,6 +61,7 @@ func (d *store) connect(ctx context.Context) (*conn, error) {
 		if stop() && err == nil {
 			c.sendScript(settings)
 			c.sendTimeout(parkedTimeout)
+			c.commit()
 			return c, nil
 		}
 		c.hangUp()

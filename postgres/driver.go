@@ -35,7 +35,7 @@ type store struct {
 	sessions  []*session
 	claims    map[string]*claim  // by token
 	waiters   map[string]*waiter // by token
-	pollUntil time.Time          // no new waiter before then, since one has failed
+	pollUntil time.Time          // see pollAWhile
 	held      int
 	taking    int                      // locks being asked for
 	ghosts    map[int64]chan struct{}  // keys that a lost connection's backend may still hold
@@ -91,7 +91,13 @@ func (d *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
 	if waiting, err := d.keepWaiting(c); waiting {
 		return false, err
 	}
-	return d.Acquire(ctx, c) // confirms a lock that a waiter has won, or polls
+	won, err := d.Acquire(ctx, c) // confirms a lock that a waiter has won, or polls
+	if err != nil && ctx.Err() == nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.pollAWhile()
+	}
+	return won, err
 }
 
 func (d *store) Extend(ctx context.Context, c driver.Claim) (bool, error) {

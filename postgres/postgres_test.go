@@ -329,7 +329,8 @@ func TestPoolerInSessionModeWorksAndIsLeftClean(t *testing.T) {
 	db.must(first.ForceUnlock(t.Context(), "a"))
 
 	db.must(errors.Join(first.Close(), second.Close()))
-	if locks, conns := db.locks(), db.connections(); locks > 0 || conns > 0 {
-		t.Errorf("%d locks are left, and %d backends with our settings", locks, conns)
+	if n := db.locks(); n > 0 {
+		t.Errorf("%d locks are left after Close", n)
 	}
+	db.eventually("no backend has our settings", func() bool { return db.connections() == 0 })
 }

@@ -129,7 +129,7 @@ func TestCommitThatWaitsHoldsUpNoLock(t *testing.T) {
 	db.fence(l)
 	tx, err := db.admin.Begin(t.Context())
 	db.must(err)
-	defer tx.Rollback(t.Context())
+	defer func() { _ = tx.Rollback(t.Context()) }()
 	_, err = tx.Exec(t.Context(), "lock table lock_fence_writes")
 	db.must(err)
 

@@ -59,6 +59,10 @@ func (d *store) keepWaiting(c driver.Claim) (waiting bool, err error) {
 	return d.startWaiter(c), nil
 }
 
+// pollAWhile follows a failure. Starting a waiter reports nothing, so it would hide
+// an outage; and a poll may do without a new connection. d.mu is held.
+func (d *store) pollAWhile() { d.pollUntil = time.Now().Add(2 * driver.Heartbeat) }
+
 func (d *store) startWaiter(c driver.Claim) bool {
 	keepers := d.countSessions(func(s *session) bool { return s.role == pinned })
 	for _, w := range d.waiters {
@@ -120,7 +124,7 @@ func (w *waiter) run(ctx context.Context) {
 	d.mu.Lock()
 	delete(d.waiters, w.Token)
 	if err != nil && ctx.Err() == nil {
-		d.pollUntil = time.Now().Add(driver.Heartbeat * 2) // polls say what is wrong, or do without the connection
+		d.pollAWhile()
 	}
 	if err == nil && w.keeps && s.life.Err() == nil {
 		s.role, s.timeout = pinned, 0

@@ -1,6 +1,8 @@
 package postgres_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -71,4 +73,23 @@ func TestWaiterWithNoConnectionToSparePolls(t *testing.T) {
 	db.take(l, "other", time.Hour)
 	db.take(db.locker(), "a", time.Second)
 	db.must(l.Mutex("a", time.Hour).Lock(t.Context()))
+}
+
+func TestWaitFailsInAnOutageThatLasts(t *testing.T) {
+	db := newDatabase(t)
+	db.take(db.locker(), "a", time.Hour)
+	role, as := db.newRole("")
+	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+	defer cancel()
+	l, done := db.locker(as), make(chan error, 1)
+	go func() { done <- l.Mutex("a", time.Hour).Lock(ctx) }()
+	db.eventually("the waiter is queued", func() bool { return db.waiters("a") == 1 })
+
+	db.exec("alter role " + role + " connection limit 0")
+	db.exec("select pg_terminate_backend(pid) from pg_stat_activity where usename = $1", role)
+	err := <-done
+	db.wantError(err, nil, "too many connections")
+	if errors.Is(err, lock.ErrBusy) || ctx.Err() != nil {
+		t.Errorf("the outage passed for a holder: %v", err)
+	}
 }
