@@ -49,10 +49,11 @@ func TestCutOffHolderLosesItsLockWithinTheSlack(t *testing.T) {
 	const ttl = time.Second
 	ahead := db.take(rival, "waited for", time.Hour)
 	db.must(db.take(l, "long", time.Hour).Unlock(t.Context()))
-	won := db.queue(l, "waited for", ttl)
+	taken := db.take(l, "taken", ttl)
 	db.must(db.take(l, "long", time.Hour).Unlock(t.Context()))
+	won := db.queue(l, "waited for", ttl)
 	db.must(ahead.Unlock(t.Context()))
-	holders := map[string]*lock.Handle{"waited for": won(), "taken": db.take(l, "taken", ttl)}
+	holders := map[string]*lock.Handle{"waited for": won(), "taken": taken}
 	long := db.take(l, "long", time.Hour)
 	proxy.Cut()
 	defer proxy.Heal()

@@ -58,6 +58,26 @@ func TestTenLockersCreateTheSchemaAtOnce(t *testing.T) {
 	}
 }
 
+func TestSchemaCanRunWhileAnotherRunIsUncommitted(t *testing.T) {
+	db := newDatabase(t)
+	tx, err := db.admin.Begin(t.Context())
+	db.must(err)
+	defer func() { _ = tx.Rollback(t.Context()) }()
+	_, err = tx.Exec(t.Context(), postgres.Schema)
+	db.must(err)
+
+	second := make(chan error, 1)
+	go func() {
+		_, err := db.admin.Exec(t.Context(), postgres.Schema)
+		second <- err
+	}()
+	db.eventually("the second waits", func() bool {
+		return db.number("select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'") == 1
+	})
+	db.must(tx.Commit(t.Context()))
+	db.must(<-second)
+}
+
 func TestReadingCreatesNothing(t *testing.T) {
 	db := newDatabase(t)
 	l := db.locker()
