@@ -24,6 +24,8 @@ type store struct {
 	prefix   string
 	listener driver.Listener
 
+	requeueEvery time.Duration
+
 	life          context.Context
 	endLife       context.CancelFunc
 	wg            sync.WaitGroup
@@ -44,14 +46,15 @@ type store struct {
 
 func newStore(pool *pgxpool.Pool) *store {
 	d := &store{
-		pool:      pool,
-		prefix:    DefaultPrefix,
-		reads:     make(lane, 2),
-		writes:    make(lane, 3),
-		claims:    map[string]*claim{},
-		waiters:   map[string]*waiter{},
-		ghosts:    map[int64]chan struct{}{},
-		evictions: map[string]chan struct{}{},
+		pool:         pool,
+		prefix:       DefaultPrefix,
+		requeueEvery: requeueEvery,
+		reads:        make(lane, 2),
+		writes:       make(lane, 3),
+		claims:       map[string]*claim{},
+		waiters:      map[string]*waiter{},
+		ghosts:       map[int64]chan struct{}{},
+		evictions:    map[string]chan struct{}{},
 	}
 	d.life, d.endLife = context.WithCancel(context.Background())
 	d.fences = batch.New(batch.Config{Workers: 1, Size: batchSize, Flush: d.drawFences})

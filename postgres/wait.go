@@ -207,6 +207,11 @@ func (w *waiter) watch(ctx context.Context) {
 	case <-s.ready:
 	case <-ctx.Done():
 	}
+	d.mu.Lock()
+	if s.conn != nil {
+		d.spawn(func() { w.requeueInTurn(ctx) })
+	}
+	d.mu.Unlock()
 	for misses := 0; ctx.Err() == nil && s.life.Err() == nil; {
 		rows, err := d.read(ctx, "select where cardinality(pg_blocking_pids($1)) > 0", s.conn.pid)
 		if err != nil || len(rows) > 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/internal/testproxy"
+	"github.com/lock/lock/postgres"
 )
 
 func TestLockerThatHoldsManyWonLocksStillGetsItsTurn(t *testing.T) {
@@ -91,5 +92,22 @@ func TestWaitFailsInAnOutageThatLasts(t *testing.T) {
 	db.wantError(err, nil, "too many connections")
 	if errors.Is(err, lock.ErrBusy) || ctx.Err() != nil {
 		t.Errorf("the outage passed for a holder: %v", err)
+	}
+}
+
+func TestLongWaitsLetVacuumGoOnAndKeepTheirOrder(t *testing.T) {
+	db := newDatabase(t)
+	h := db.take(db.locker(), "a", time.Hour)
+	var turns []func() *lock.Handle
+	for range 3 {
+		turns = append(turns, db.queue(db.lockerOn(db.pool(), postgres.RequeueEvery(4*time.Second)), "a", time.Hour))
+	}
+	written := db.number("select txid_current()")
+	db.within(15*time.Second, "every waiter has a newer snapshot", func() bool {
+		return db.number("select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory' and backend_xmin::text::int8 > $1", written) == 3
+	})
+	for _, won := range turns {
+		db.must(h.Unlock(t.Context()))
+		h = won()
 	}
 }
