@@ -114,7 +114,7 @@ func (n *node) send(ctx context.Context, client goredis.UniversalClient, command
 		c.decode()
 	}
 	if check != nil {
-		n.guard.judge(check, followsFailover(client, n), commands)
+		n.guard.judge(check, n.manager(client), commands)
 	}
 	return nil
 }
@@ -125,8 +125,12 @@ func isReply(err error) bool {
 	return ok
 }
 
-// followsFailover reports whether the client is for Sentinel or Cluster.
-func followsFailover(client goredis.UniversalClient, n *node) bool {
-	c, ok := client.(*goredis.Client)
-	return n.slotted.Load() || ok && c.Options().Addr == "FailoverClient"
+func (n *node) manager(client goredis.UniversalClient) manager {
+	if c, ok := client.(*goredis.Client); ok && c.Options().Addr == "FailoverClient" {
+		return bySentinel
+	}
+	if n.slotted.Load() {
+		return byCluster
+	}
+	return byHand
 }

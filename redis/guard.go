@@ -1,8 +1,10 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -15,6 +17,11 @@ import (
 )
 
 const (
+	// dropAfter is how long a replica that has gone quiet is still waited for. It
+	// outlasts the step of a failover in which one replica has been promoted, and the
+	// others still follow the old primary.
+	dropAfter = 5 * time.Second
+
 	probeEvery  = time.Second
 	ackMillis   = 500 // how long replicas have to acknowledge a batch
 	countMillis = 50  // how long they have to show that they exist, if INFO is denied
@@ -32,6 +39,15 @@ type guard struct {
 	known atomic.Pointer[server]
 }
 
+// A manager is what carries out failovers.
+type manager int
+
+const (
+	byHand manager = iota // or by a service that we can't see
+	bySentinel
+	byCluster
+)
+
 // server is what a probe found out. It is never changed once stored.
 type server struct {
 	probed     time.Time
@@ -39,6 +55,10 @@ type server struct {
 	replicated bool
 	unknown    bool // whether it is replicated: INFO is denied, and WAIT has yet to be tried
 	unsafe     error
+
+	// Under Sentinel, which may promote any replica, all must acknowledge.
+	replicas   int
+	shortSince time.Time // when fewer were first seen
 }
 
 func (g *guard) needed(s *server) int {
@@ -46,7 +66,7 @@ func (g *guard) needed(s *server) int {
 	case g.fixed != nil:
 		return *g.fixed
 	case s != nil && (s.replicated || s.unknown):
-		return 1
+		return max(s.replicas, 1)
 	}
 	return 0
 }
@@ -97,10 +117,10 @@ func (c *check) after(ctx context.Context, pipe goredis.Pipeliner) {
 
 // judge turns into errors the grants that can't be relied on. The Locker then tries
 // again, or cleans up.
-func (g *guard) judge(c *check, failover bool, commands []command) {
+func (g *guard) judge(c *check, managed manager, commands []command) {
 	s := g.known.Load()
 	if c.info != nil {
-		s = c.probe(s, failover)
+		s = c.probe(s, managed)
 		g.known.Store(s)
 	}
 	unacked := c.shortfall(g.needed(s))
@@ -130,8 +150,11 @@ func (c *check) shortfall(need int) error {
 	return nil
 }
 
+// prompt matches a replica that has reported in the last two seconds.
+var prompt = regexp.MustCompile(`\blag=[01]\b`)
+
 // probe reads the answers to a probe. Those that the server denied read as empty.
-func (c *check) probe(earlier *server, failover bool) *server {
+func (c *check) probe(earlier *server, managed manager) *server {
 	number := func(section, field string) int64 {
 		n, _ := strconv.ParseInt(c.info.Item(section, field), 10, 64)
 		return n
@@ -140,14 +163,24 @@ func (c *check) probe(earlier *server, failover bool) *server {
 
 	// A replica that has gone quiet may still be promoted, so a primary stays
 	// replicated. A new primary starts afresh, or it could never take over alone.
-	s.replicated = earlier != nil && earlier.replicated && (s.history == "" || s.history == earlier.history) ||
+	same := earlier != nil && (s.history == "" || s.history == earlier.history)
+	s.replicated = same && earlier.replicated ||
 		c.online != nil && c.online.Val() > 0 || c.acked != nil && c.acked.Val() > 0
 	for field, value := range c.info.Val()["Replication"] {
-		s.replicated = s.replicated || strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
+		online := strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
+		s.replicated = s.replicated || online
+		if online && managed == bySentinel && prompt.MatchString(value) {
+			s.replicas++
+		}
+	}
+	if same && s.replicas < earlier.replicas {
+		if since := cmp.Or(earlier.shortSince, s.probed); time.Since(since) < dropAfter {
+			s.replicas, s.shortSince = earlier.replicas, since
+		}
 	}
 	// Where failover is automatic, so does one that lost its replicas before we
 	// came. Elsewhere that could just be the trace of a backup.
-	if failover && number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
+	if managed != byHand && number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
 		s.replicated = true
 	}
 

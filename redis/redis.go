@@ -33,7 +33,7 @@ type Option func(*config)
 
 type config struct {
 	prefix    string
-	replicas  *int // nil: one, if there are any
+	replicas  *int // nil: by what the server has
 	wrapToken func(string) string
 	ownClient bool
 }
@@ -42,8 +42,9 @@ type config struct {
 func WithPrefix(prefix string) Option { return func(c *config) { c.prefix = prefix } }
 
 // WithReplicas sets how many replicas must acknowledge a lock before it counts.
-// The default is one if the primary is known to have any. With 0, a failover can
-// give a lock two holders.
+// By default, if the primary is known to have any, it is one; or for a Sentinel
+// client, all that were working in the last 5 seconds. With 0, a failover can give
+// a lock two holders.
 func WithReplicas(n int) Option { return func(c *config) { c.replicas = &n } }
 
 // WithPHPTokens writes each token as a PHP-serialized string, for keys whose
