@@ -29,7 +29,11 @@ func (h *Handle) acquire(ctx context.Context, m mode, sent time.Time) (*lease, e
 		}
 		won, err = d.Acquire(ctx, ls.Claim)
 		if err == nil && !won && unsure {
-			won, err = d.Extend(ctx, ls.Claim) // the holder may be our own earlier try
+			// The holder may be our own earlier try, or have been until just now.
+			if won, err = d.Extend(ctx, ls.Claim); err == nil && !won {
+				sent = time.Now()
+				won, err = d.Acquire(ctx, ls.Claim)
+			}
 		}
 		if err == nil && won {
 			err = ls.grant(sent)

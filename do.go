@@ -126,26 +126,36 @@ func (ls *lease) keepAlive(cancel context.CancelCauseFunc) {
 	}
 }
 
-// renew runs a third of the way into the lease, which leaves time for a request
-// that hangs to be given up and sent again.
+// renew runs a third of the way into the lease. If its request is not answered in
+// another third, a second one races it: the first may be on a dead connection.
 func (ls *lease) renew() {
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(ls.handle.locker.life, ls.TTL/3)
-	err := ls.extend(ctx)
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("no answer from the store in %v", ls.TTL/3) // not the caller's timeout
+	began, period := time.Now(), ls.TTL/3
+	ls.mu.Lock()
+	if ls.failure == nil && began.Add(period).After(ls.deadline) {
+		ls.renewalFailedLocked(began.Add(-period), fmt.Errorf("no answer from the store in %v", period))
 	}
-	cancel()
+	ls.renewInLocked(period)
+	ls.mu.Unlock()
+
+	err := ls.extend(ls.handle.locker.life)
 
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	switch {
-	case ls.over != nil:
-	case err == nil:
-		ls.renewal.Reset(ls.TTL/3 - time.Since(began))
-	default:
+	if overtaken := ls.deadline.After(began.Add(usable(ls.TTL))); err != nil && !overtaken {
+		ls.renewalFailedLocked(began, err)
+		ls.renewInLocked(min(ls.TTL/20, time.Second/2) - time.Since(began))
+	}
+}
+
+func (ls *lease) renewInLocked(d time.Duration) {
+	if ls.over == nil {
+		ls.renewal.Reset(d)
+	}
+}
+
+func (ls *lease) renewalFailedLocked(began time.Time, err error) {
+	if ls.over == nil {
 		ls.failure = err
-		ls.renewal.Reset(min(ls.TTL/20, time.Second/2) - time.Since(began))
 		ls.handle.emit(ls.trace, EventRenewalFailed, began, err)
 	}
 }

@@ -97,3 +97,14 @@ func TestMisuseIsAnError(t *testing.T) {
 		}
 	})
 }
+
+func TestSlowRenewalsStillCount(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.net.next("Extend", slices.Repeat([]fault{func(ctx context.Context, send func()) error {
+			send()
+			_ = work(1300 * time.Millisecond)(ctx)
+			return ctx.Err()
+		}}, 100)...)
+		w.is(w.locker.Mutex("a", 3*time.Second).Do(w.ctx, work(time.Minute)))
+	})
+}

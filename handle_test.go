@@ -248,3 +248,10 @@ func TestRandomFaultsNeverGiveTwoHolders(t *testing.T) {
 		})
 	}
 }
+
+func TestOwnFirstTryExpiringDuringTheRetryIsNotBusy(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.net.next("Acquire", loseReply, delayReply(time.Second))
+		w.take(w.locker, time.Second)
+	})
+}

@@ -12,6 +12,7 @@ type backlog struct {
 	unparked, upkeep, acquires fifo
 
 	flying map[driver.Key]*call
+	parked int // calls held back behind those
 	gone   int // calls given up since the last sweep
 }
 
@@ -34,11 +35,11 @@ func (b *backlog) take(calls []*call, size int) []*call {
 	for _, list := range b.lists() {
 		for len(calls) < size && list.len() > 0 {
 			c := list.pop()
-			if c.gone.Load() {
+			if c.gone {
 				continue
 			}
 			switch first := b.flying[c.Key]; {
-			case first == nil, first.sent && first.Kind == Extend && c.Kind == Extend && first.gone.Load():
+			case first == nil, first.sent && first.Kind == Extend && c.Kind == Extend && first.Token == c.Token:
 				// A renewal that hangs on a dead connection must not hold up its retry.
 				b.flying[c.Key] = c
 				calls = append(calls, c)
@@ -47,6 +48,7 @@ func (b *backlog) take(calls []*call, size int) []*call {
 				first.sharers = append(first.sharers, c)
 			default:
 				first.parked = append(first.parked, c)
+				b.parked++
 			}
 		}
 	}
@@ -63,11 +65,12 @@ func (b *backlog) settle(answered, calls []*call) []*call {
 			delete(b.flying, c.Key)
 		}
 		answered = append(answered, c)
+		b.parked -= len(c.parked)
 		for _, p := range c.parked {
 			b.unparked.push(p)
 		}
 		for _, s := range c.sharers {
-			if c.Err != nil || c.OK && c.gone.Load() {
+			if c.Err != nil || c.OK && c.gone {
 				b.unparked.push(s) // neither an error nor an unwanted win shows a holder
 			} else {
 				answered = append(answered, s)
@@ -81,12 +84,17 @@ func (b *backlog) settle(answered, calls []*call) []*call {
 // noteGone keeps the backlog in proportion to the callers who still wait, even
 // while every worker is stuck on a dead store.
 func (b *backlog) noteGone() {
-	if b.gone++; b.gone*2 <= b.len() {
+	if b.gone++; b.gone*2 <= b.len()+b.parked {
 		return
 	}
 	b.gone = 0
 	for _, list := range b.lists() {
 		list.sweep()
+	}
+	for _, c := range b.flying {
+		b.parked -= len(c.parked)
+		c.parked = slices.DeleteFunc(c.parked, (*call).isGone)
+		b.parked += len(c.parked)
 	}
 }
 
@@ -109,5 +117,5 @@ func (f *fifo) pop() *call {
 
 func (f *fifo) sweep() {
 	f.calls = slices.Delete(f.calls, 0, f.head)
-	f.calls, f.head = slices.DeleteFunc(f.calls, func(c *call) bool { return c.gone.Load() }), 0
+	f.calls, f.head = slices.DeleteFunc(f.calls, (*call).isGone), 0
 }

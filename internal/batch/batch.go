@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lock/lock"
@@ -27,7 +26,7 @@ type Config struct {
 
 	// Flush sends ops and fills in their results; a returned error fails them all.
 	// No key is in two ops of a batch, nor in two batches in flight, except that an
-	// Extend may overtake one that was given up. ctx ends after driver.Timeout at
+	// Extend may overtake another of its token. ctx ends after driver.Timeout at
 	// the latest, or on Close. It is never a caller's.
 	Flush func(ctx context.Context, ops []*Op) error
 }
@@ -52,13 +51,15 @@ type Queue struct {
 type call struct {
 	Op
 	done chan struct{}
-	gone atomic.Bool // the caller has stopped waiting
 
 	// Guarded by Queue.mu.
 	sent    bool
+	gone    bool    // the caller has stopped waiting
 	sharers []*call // acquires that this acquire's answer will settle as busy
 	parked  []*call // calls on the same key, held back until this one settles
 }
+
+func (c *call) isGone() bool { return c.gone }
 
 // New returns a Queue, which has goroutines only while it is in use.
 func New(cfg Config) *Queue {
@@ -119,7 +120,7 @@ func (q *Queue) Close() {
 func (q *Queue) abandon(c *call, err error) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	c.gone.Store(true)
+	c.gone = true
 	if c.sent {
 		return err
 	}

@@ -108,15 +108,12 @@ func TestCleanUpWaitsForTheAcquireThatWasGivenUp(t *testing.T) {
 	})
 }
 
-func TestRenewalOvertakesOneThatWasGivenUp(t *testing.T) {
+func TestRenewalOvertakesOneInFlight(t *testing.T) {
 	withRig(t, 2, 10, func(t *testing.T, r *rig) {
-		ctx, cancel := context.WithCancel(t.Context())
-		r.start(ctx, op(Extend, "a", "1"))
-		cancel()
-		synctest.Wait()
+		r.start(t.Context(), op(Extend, "a", "1"))
 		began := time.Now()
-		r.start(t.Context(), op(Extend, "a", "2"))
-		if r.expect(t, "1", "2"); time.Since(began) != time.Second {
+		r.start(t.Context(), op(Extend, "a", "1"))
+		if r.expect(t, "1", "1"); time.Since(began) != time.Second {
 			t.Errorf("the renewal took %v", time.Since(began))
 		}
 	})
@@ -146,6 +143,23 @@ func TestStuckStoreFailsCallsInTimeAndKeepsNoneThatLeft(t *testing.T) {
 		if _, err := q.Do(t.Context(), op(Acquire, "a", "")); !errors.Is(err, lock.ErrClosed) {
 			t.Errorf("got %v after Close", err)
 		}
+	})
+}
+
+func TestCallsThatLeftAreNotKeptBehindAStuckOne(t *testing.T) {
+	withRig(t, 2, 10, func(t *testing.T, r *rig) {
+		r.start(t.Context(), op(Acquire, "a", "1"))
+		for range 500 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			_, _ = r.Do(ctx, op(Acquire, "a", "2"))
+			cancel()
+		}
+		r.Queue.mu.Lock()
+		if n := len(r.backlog.flying[driver.Key{Name: "a"}].parked); n > 2 {
+			t.Errorf("%d calls are still parked", n)
+		}
+		r.Queue.mu.Unlock()
+		r.expect(t, "1")
 	})
 }
 
