@@ -80,9 +80,10 @@ func newTrial(t *testing.T, s store, rival *lock.Locker, f fault, n int) *trial 
 
 // aim sets the fault for the first request that matches.
 func (tr *trial) aim(matches func([]byte) bool) {
-	delay := time.Duration(20+tr.n*7%130) * time.Millisecond
+	// Latency adds up over a renewal's packets, and a renewal has a third of the TTL.
+	delay := time.Duration(10+tr.n*3%60) * time.Millisecond
 	if tr.fault == requestLate {
-		delay *= 4
+		delay *= 8
 	}
 	tr.fired = tr.network.arm(trap{fault: tr.fault, matches: matches, delay: delay, arrives: tr.n%3 != 0})
 }

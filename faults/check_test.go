@@ -122,42 +122,41 @@ func (c *checker) checkBusy(attempts []attempt) {
 
 // goneBy returns when nothing of an attempt may be left in the store (rules 5, 8 and 10).
 func (c *checker) goneBy(a attempt) instant {
-	const (
-		deadWaiter = 5 * time.Second
-		inFlight   = 250 * time.Millisecond // of a request whose caller has left
-	)
-	last, life := a.Renewed, a.TTL+c.backend.slack(a.TTL)+leeway
-	settled := a.Released || a.Result == busy && !a.Waits
+	const deadWaiter = 5 * time.Second
+	lastWrite, life := a.Renewed, a.TTL+c.backend.slack(a.TTL)+leeway
 	if a.Waits && a.Result != won {
 		life = max(life, deadWaiter+leeway)
 	}
-	disturbed := false
+	// It is settled if the store has said that it is gone. If not, a clean-up follows.
+	settled, cleanUp := a.Released || a.Result == busy && !a.Waits, leeway
+	if settled {
+		cleanUp = 0
+	}
+
+	tidied := true
 	for _, u := range c.upsets {
-		// An upset can hold a request back until it ends. One of the servers can also
-		// undo a release that was not yet replicated, or restart etcd's leases.
-		reach := max(a.End, last)
-		if !settled {
-			reach += inFlight
-		}
-		if u.Worker == servers && a.Result != busy || u.Worker == servers && a.Waits {
-			reach = max(reach+inFlight, last+life)
-			if settled {
-				reach = a.End + inFlight
+		// An upset can hold a write back until it ends. One of the servers can also undo
+		// a release that was not yet replicated, or restart etcd's leases.
+		reach := lastWrite + cleanUp/4
+		if u.Worker == servers {
+			reach = a.End + leeway
+			if !settled {
+				reach = max(reach, lastWrite+life)
 			}
 		}
 		if u.touches(a.Worker, a.Call, reach) {
-			disturbed, last = true, max(last, u.To)
+			tidied, lastWrite = false, max(lastWrite, u.To)
+		} else if !settled && u.touches(a.Worker, a.Call, a.End+cleanUp) {
+			tidied = false
 		}
 	}
 	switch {
-	case disturbed:
-		return last + life
-	case settled && a.Result == won:
-		return min(a.End, last+life)
-	case settled:
+	case !tidied:
+		return lastWrite + life
+	case settled && a.Result == busy:
 		return 0
 	}
-	return min(a.End+leeway, last+life) // the clean-up has nothing in its way
+	return min(a.End+cleanUp, lastWrite+life)
 }
 
 func (c *checker) checkTicks(runs []run) {

@@ -3,9 +3,11 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,14 +36,29 @@ func startSentinel(t *testing.T, replicas int) *sentinelGroup {
 		w := goredis.NewSentinelClient(&goredis.Options{Addr: addr})
 		t.Cleanup(func() { _ = w.Close() })
 		g.watchers = append(g.watchers, w)
+		// At one second, which is how often it pings, a sentinel can find a new primary
+		// down before its first ping, and promote the old one that came back empty.
+		must(t, w.Set(t.Context(), g.Primary, "down-after-milliseconds", "3000").Err())
+		logOnFailure(t, addr, w.PSubscribe(t.Context(), "*"))
 	}
 	return g
 }
 
-func redisAdmin(t *testing.T, addr string) *goredis.Client {
-	c := goredis.NewClient(&goredis.Options{Addr: addr})
-	t.Cleanup(func() { _ = c.Close() })
-	return c
+// logOnFailure keeps a sentinel's events, without which a failure is hard to explain.
+func logOnFailure(t *testing.T, addr string, events *goredis.PubSub) {
+	var log strings.Builder
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		for e := range events.Channel() {
+			fmt.Fprintln(&log, now(), e.Channel, e.Payload)
+		}
+	})
+	t.Cleanup(func() {
+		_ = events.Close()
+		if reading.Wait(); t.Failed() {
+			t.Logf("the sentinel at %s said:\n%s", addr, &log)
+		}
+	})
 }
 
 // primary returns the node that all sentinels name, once they agree.
@@ -83,37 +100,22 @@ func (g *sentinelGroup) awaitHealth() {
 		}
 		for _, w := range g.watchers {
 			replicas, err := w.Replicas(g.t.Context(), g.Primary).Result()
-			unfit := func(r map[string]string) bool { return r["flags"] != "slave" || r["role-reported"] != "slave" }
+			unfit := func(r map[string]string) bool { return r["flags"] != "slave" }
 			if len(replicas) != want || slices.ContainsFunc(replicas, unfit) {
 				return errors.Join(fmt.Errorf("a sentinel sees %v", replicas), err)
 			}
 		}
 		return nil
 	})
-	time.Sleep(1500 * time.Millisecond) // Lockers look for new replicas once a second
+	time.Sleep(replicasNoticed)
 }
 
-// crash kills the primary, after it has served for lag with its replicas cut off, and
-// starts it again once it has been replaced.
+// crash kills the primary, and starts it again once it has been replaced.
 func (g *sentinelGroup) crash(lag time.Duration) {
-	old, ctx := g.primary(), g.t.Context()
-	replicasLogIn := func(password string) {
-		for node, admin := range g.admins {
-			if node != old {
-				must(g.t, admin.ConfigSet(ctx, "masterauth", password).Err())
-			}
-		}
-	}
-	if lag > 0 {
-		replicasLogIn("wrong") // which keeps them from connecting again
-		must(g.t, g.admins[old].ClientKillByFilter(ctx, "type", "replica").Err())
-		time.Sleep(lag)
-		if info := g.admins[old].Info(ctx, "replication").Val(); !strings.Contains(info, "connected_slaves:0") {
-			g.t.Fatalf("replication is not cut: %s", info)
-		}
-	}
-	old.Kill(g.t)
-	replicasLogIn("")
+	old := g.primary()
+	replicas := maps.Clone(g.admins)
+	delete(replicas, old)
+	killPrimary(g.t, old, lag, slices.Collect(maps.Values(replicas))...)
 	g.awaitPromotion(old)
 	old.Start(g.t)
 }

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/lock/lock/internal/testserver"
 )
 
@@ -15,6 +13,7 @@ func TestTopologies(t *testing.T) {
 		"RedisRestarts":           func(t *testing.T) { restart(t, onRedis, dropsEverything, testserver.Redis(t)) },
 		"ClusterPrimariesRestart": func(t *testing.T) { restart(t, onRedis, dropsEverything, testserver.RedisCluster(t)...) },
 		"ClusterSlotsMove":        moveSlots,
+		"ClusterReplicasPromoted": promoteClusterReplicas,
 		"EtcdRestarts":            func(t *testing.T) { restart(t, onEtcd, harmless, testserver.Etcd(t)) },
 		"EtcdLeadersFail":         failLeaders,
 		"PostgresRestarts":        func(t *testing.T) { restart(t, onPostgres, dropsLocks, testserver.Postgres(t)) },
@@ -79,18 +78,6 @@ func failLeaders(t *testing.T) {
 	}
 	breathe()
 	f.stop().report(t)
-}
-
-// query runs sql, which gives one value, on a connection of its own.
-func query[T any](t *testing.T, addr, sql string) (value T) {
-	t.Helper()
-	conn, err := pgx.Connect(t.Context(), postgresURL(addr))
-	must(t, err)
-	defer conn.Close(t.Context())
-	if err := conn.QueryRow(t.Context(), sql).Scan(&value); !errors.Is(err, pgx.ErrNoRows) {
-		must(t, err)
-	}
-	return value
 }
 
 func terminateBackends(t *testing.T) {

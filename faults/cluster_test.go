@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -56,6 +57,51 @@ func moveSlots(t *testing.T) {
 		})
 	}
 	f.stop().report(t)
+}
+
+// promoteClusterReplicas kills each primary in turn, two of them with replication cut first.
+func promoteClusterReplicas(t *testing.T) {
+	primaries := testserver.RedisCluster(t)
+	var replicas []*goredis.Client
+	for _, primary := range primaries {
+		replicas = append(replicas, addClusterReplica(t, primary))
+	}
+	f := startSteadyFleet(t, storeOn(onRedis, primaries...))
+	for i, primary := range primaries {
+		breathe()
+		f.upset("primary killed", harmless, func() {
+			killPrimary(t, primary, time.Duration(i)*time.Second/2, replicas[i])
+			eventually(t, time.Minute, "its replica is promoted", func() error {
+				return reports(replicas[i].Info(t.Context(), "replication"), "role:master")
+			})
+		})
+	}
+	breathe()
+	f.stop().report(t)
+}
+
+func addClusterReplica(t *testing.T, primary *testserver.Server) *goredis.Client {
+	ctx, admin := t.Context(), redisAdmin(t, primary.Addr)
+	bus := freePort(t)
+	node := testserver.Redis(t, testserver.Args("--cluster-enabled", "yes", "--cluster-port", bus,
+		"--cluster-announce-ip", "127.0.0.1", "--cluster-node-timeout", "2000", "--cluster-replica-validity-factor", "0"))
+	replica := redisAdmin(t, node.Addr)
+	host, port, _ := net.SplitHostPort(node.Addr)
+	must(t, admin.Do(ctx, "cluster", "meet", host, port, bus).Err())
+	eventually(t, time.Minute, "the replica joins", func() error {
+		return replica.ClusterReplicate(ctx, admin.ClusterMyID(ctx).Val()).Err()
+	})
+	eventually(t, time.Minute, "it replicates", func() error {
+		return reports(admin.Info(ctx, "replication"), "state=online")
+	})
+	return replica
+}
+
+func freePort(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer l.Close()
+	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
 type cluster struct {
