@@ -27,7 +27,7 @@ func soak(t *testing.T, s store) {
 	size, began := storeGauge(t, s), now()
 	var readings []reading
 	for ; now() < began+*soakFor; time.Sleep(gaugeEvery) {
-		readings = append(readings, take(size())...)
+		readings = append(readings, readingsOf(size())...)
 	}
 	f.stop().report(t)
 
@@ -53,7 +53,7 @@ func soak(t *testing.T, s store) {
 	}
 }
 
-func take(values map[string]int) (readings []reading) {
+func readingsOf(values map[string]int) (readings []reading) {
 	for what, value := range values {
 		readings = append(readings, reading{what, now(), value})
 	}
@@ -63,7 +63,7 @@ func take(values map[string]int) (readings []reading) {
 // gauge reports what the worker uses.
 func (p plan) gauge(n *network, r *recorder, stop <-chan struct{}) {
 	for c := (caller{stop: stop}); c.sleep(gaugeEvery); {
-		r.record(history{Readings: take(map[string]int{
+		r.record(history{Readings: readingsOf(map[string]int{
 			"a worker's goroutines":  runtime.NumGoroutine(),
 			"a worker's heap in KiB": liveHeap() >> 10,
 			"a worker's connections": len(n.allLinks()),
