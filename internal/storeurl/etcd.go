@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/driver"
@@ -51,7 +52,11 @@ func (e *Etcd) Client(ctx context.Context) (*clientv3.Client, error) {
 
 func parseEtcd(p *parts) (Store, error) {
 	e := &Etcd{
-		config: clientv3.Config{DialTimeout: driver.Timeout, Logger: zap.NewNop()},
+		config: clientv3.Config{
+			DialTimeout: driver.Timeout,
+			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(failFast)},
+			Logger:      zap.NewNop(),
+		},
 		opts:   []etcd.Option{etcd.OwnClient()},
 	}
 	if prefix, ok := p.take("prefix"); ok {
@@ -70,4 +75,13 @@ func parseEtcd(p *parts) (Store, error) {
 		return nil, err
 	}
 	return e, p.noneLeft()
+}
+
+// failFast has a login or a list of members fail with the reason that there is no
+// connection, such as a bad certificate. Otherwise it would only time out.
+func failFast(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	if strings.HasSuffix(method, "/Authenticate") || strings.HasSuffix(method, "/MemberList") {
+		opts = append(opts[:len(opts):len(opts)], grpc.WaitForReady(false))
+	}
+	return invoke(ctx, method, req, reply, conn, opts...)
 }
