@@ -51,6 +51,8 @@ func (c *Command) start(env []string, deadline time.Time) (*group, error) {
 	tie(attr)
 	runtime.LockOSThread() // the tie is to the thread
 
+	env = append(env, mark(g.guard.process.Pid))
+	g.extend(deadline)
 	var err error
 	g.id, err = syscall.ForkExec(c.path, c.args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: attr})
 	if err != nil {

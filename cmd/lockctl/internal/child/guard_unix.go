@@ -6,6 +6,10 @@ import (
 	"encoding/binary"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,7 +27,7 @@ type guard struct {
 const guardName = "lock-guard"
 
 type order struct {
-	Group    int64
+	Group    int64         // 0 while the command is being started
 	Deadline time.Duration // on the clock
 }
 
@@ -82,6 +86,26 @@ func Guard() {
 	}
 	if last.Group > 1 {
 		_ = syscall.Kill(-int(last.Group), syscall.SIGKILL)
+	} else if last.Deadline != 0 {
+		killMarked()
 	}
 	os.Exit(0)
+}
+
+// mark goes in the command's environment. The command runs for a moment before its
+// guard can be told its group, and we may be killed or stopped just then.
+func mark(guardPID int) string { return "LOCK_GUARD=" + strconv.Itoa(guardPID) }
+
+// killMarked finds nothing where there is no /proc.
+func killMarked() {
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
+	for _, path := range paths {
+		env, _ := os.ReadFile(path)
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+		if slices.Contains(strings.Split(string(env), "\x00"), mark(os.Getpid())) {
+			if group, _ := syscall.Getpgid(pid); group > 1 {
+				_ = syscall.Kill(-group, syscall.SIGKILL)
+			}
+		}
+	}
 }
