@@ -47,8 +47,8 @@ func (r *report) redis(ctx context.Context, store *storeurl.Redis) error {
 
 func (r *report) redisNode(ctx context.Context, node goredis.UniversalClient, where string, acks int) {
 	warn := func(problem, fix string) { r.warn(where+problem, fix) }
-	if err := node.Publish(ctx, "lockctl-doctor", "").Err(); goredis.IsPermissionError(err) {
-		warn("the user may not use every channel, so waiters and holders may hear of changes late", "ACL SETUSER user allchannels +@pubsub")
+	if err := node.Publish(ctx, "__lock:wake:doctor", "").Err(); goredis.IsPermissionError(err) {
+		warn("the user may not use channels, so waiters and holders may hear of changes late", "ACL SETUSER user &__lock:* +publish +subscribe")
 	}
 	info := node.InfoMap(ctx)
 	if err := info.Err(); err != nil {

@@ -77,7 +77,7 @@ func (s shell) command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	s.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, append(os.Environ(), "LOCK_URL="+s.url, "LOCK_FENCE=stale"), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, append(os.Environ(), "LOCK_URL="+s.url, "LOCK_FENCE=stale", "CRON_TZ="), time.Second
 	return cmd
 }
 

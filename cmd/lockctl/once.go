@@ -27,7 +27,7 @@ The first server to claim the tick runs the command, and the others exit 0 in
 silence. The tick is the current minute, unless --cron or --every says otherwise.
 A tick that comes while the last run is still going is skipped.`,
 		Example: `  */5 * * * *  lockctl once sync -- ./sync.sh
-  0 3 * * *    lockctl once report --cron '0 3 * * *' -- ./report.sh
+  0 3 * * *    lockctl once report --cron '0 3 * * *' --tz Europe/Berlin -- ./report.sh
   @reboot      lockctl once warm-up --every 1h -- ./warm-up.sh`,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -52,7 +52,7 @@ A tick that comes while the last run is still going is skipped.`,
 	t.addFlags(cmd)
 	cmd.Flags().StringVar(&when.cron, "cron", "", "take the nearest tick of the cron expression `EXPR`")
 	cmd.Flags().Var(&when.every, "every", "run once in each interval of this length, counted from 1970 UTC")
-	cmd.Flags().StringVar(&when.zone, "tz", "", "the time `ZONE` of --cron (default $CRON_TZ, else this server's)")
+	cmd.Flags().StringVar(&when.zone, "tz", "", "the time `ZONE` of --cron (default $CRON_TZ, else UTC), or local")
 	cmd.Flags().BoolVar(&overlap, "allow-overlap", false, "run even if an earlier run is still going")
 	cmd.MarkFlagsMutuallyExclusive("cron", "every")
 	return cmd

@@ -48,8 +48,8 @@ func TestTenSimultaneousCallsRunTheCommandOnce(t *testing.T) {
 
 func TestTickIsTheCurrentMinuteOrThatOfTheExpression(t *testing.T) {
 	onEveryStore(t, func(s shell) {
-		s.ok("once", s.name, "--", "true")
-		if run := s.runs()[0]; run.Tick.Second() != 0 || run.Start.Sub(run.Tick) > 90*time.Second || run.Tick.Sub(run.Start) > early {
+		tick := s.ok("once", s.name, "--", "printenv", "LOCK_TICK")
+		if run := s.runs()[0]; tick != run.Tick.Format(time.RFC3339)+"\n" || run.Tick.Second() != 0 || run.Start.Sub(run.Tick) > 90*time.Second || run.Tick.Sub(run.Start) > early {
 			s.Errorf("the run is %+v", run)
 		}
 		s.ok("forget", s.name)
@@ -89,7 +89,7 @@ func TestTextFromTheStoreIsPrintedEscaped(t *testing.T) {
 		busy := s.start("run", s.name, "--", "true")
 		busy.exits(75, `\x1b[2J`)
 		all := busy.stderr.String() + s.ok("status", s.name) + s.ok("status", s.name, "--json") + s.ok("runs", s.name) + s.ok("runs", s.name, "--json")
-		if strings.ContainsAny(all, "\x1b\u009b\u202e") || strings.Count(all, "\n") != 6 || s.runs()[0].Message != nasty {
+		if strings.ContainsAny(all, "\x1b\u009b\u202e") || strings.Count(all, "\\n") != 5 || s.runs()[0].Message != nasty {
 			s.Errorf("got %q", all)
 		}
 	})

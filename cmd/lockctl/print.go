@@ -31,7 +31,7 @@ func escape(s string) string {
 func unquoted(s string) string { return s[1 : len(s)-1] }
 
 // printJSON also escapes the control characters that encoding/json lets through.
-func printJSON[T any](value T) error {
+func printJSON[T statusJSON | []runJSON](value T) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ func TestBusyLockIsReportedOrWaitedForWhileItIsRenewed(t *testing.T) {
 		s.start("run", s.name, "--", "true").exits(75, who)
 		s.start("run", s.name, "--conflict-exit-code", "0", "--", "false").exits(0, "")
 		s.contains(s.ok("status", s.name), who)
-		s.contains(s.ok("status", s.name, "--json"), `"held":true`, fmt.Sprintf(`"pid":%d,`, holder.Process.Pid))
+		s.contains(s.ok("status", s.name, "--json"), `"held": true`, fmt.Sprintf(`"pid": %d,`, holder.Process.Pid))
 
 		began := time.Now()
 		waiter := s.start("run", s.name, "--wait", "--", "echo", "my turn")

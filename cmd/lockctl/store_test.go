@@ -21,17 +21,17 @@ func TestUsageErrorsNameTheirCauseAndHideThePassword(t *testing.T) {
 		"run x --url memory:// -- true":              "memory://",
 		"run x --url mysql://u:hunter2@h -- true":    "must start with",
 		"run x --url redis://:hun/hunter2@h -- true": "%2F",
-		"run x true":                                      "then --",
-		"run x --":                                        "then --",
-		"run x --wait 5 -- true":                          "--wait=30s",
-		"run x --ttl soon -- true":                        "duration",
+		"run x true":                                      "usage: lockctl run",
+		"run x --":                                        "usage: lockctl run",
+		"run x --wait 5 -- true":                          "--wait=30",
+		"run x --ttl soon -- true":                        "want seconds",
 		"run x --ttl 8d -- true":                          "7 days",
 		"run x --conflict-exit-code 256 -- true":          "out of range",
 		"once x --cron @daily --every 1h -- true":         "cron every",
 		"once x --cron @sometimes -- true":                "@sometimes",
 		"once x --cron @hourly --tz Mars/Olympus -- true": "Mars/Olympus",
 		"once x --tz UTC -- true":                         "goes with --cron",
-		"status":                                          "1 arg",
+		"status":                                          "usage: lockctl status",
 		"redis://:hunter2@h status x":                     "unknown command",
 		"-url=postgres://h?password=hunter2 doctor":       "unknown",
 	} {
@@ -60,7 +60,7 @@ func TestTLSAndPasswordsWorkAndAWrongOrDeadStoreRunsNothing(t *testing.T) {
 				s.url += "?cacert=" + server.CAFile
 			}
 			s.ok("run", "x", "--", "true")
-			if report := s.ok("doctor"); !regexp.MustCompile(`server: +\w+ \d.*\nlock: +taken and released\nround trip: \d`).MatchString(report) {
+			if report := s.ok("doctor"); !regexp.MustCompile(`(?s)store: +\w+ \d.*\nround trip: \d.*lock: +taken and released`).MatchString(report) {
 				t.Error(report)
 			}
 
@@ -102,15 +102,15 @@ func TestDoctorNamesEachDangerWithItsFix(t *testing.T) {
 	t.Parallel()
 	evicting := testserver.Redis(t, testserver.Args("--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"))
 	s := newShell(t, evicting)
-	s.contains(s.ok("doctor"), "allkeys-lru", "fix: set maxmemory-policy noeviction", "appendonly is off")
+	s.contains(s.ok("doctor"), "allkeys-lru", "CONFIG SET maxmemory-policy noeviction", "appendonly is off")
 
 	s = newShell(t, testserver.SharedEtcd(t))
-	s.contains(s.ok("doctor"), "fewer than three members")
+	s.contains(s.ok("doctor"), "run 3 or 5 members")
 
 	primary := testserver.Postgres(t, testserver.Args("-c", "fsync=off"))
 	standby := newShell(t, testserver.PostgresStandby(t, primary))
 	s = newShell(t, primary)
-	s.contains(s.ok("doctor"), "fsync is off", "fix: set synchronous_standby_names")
-	s.contains(standby.start("doctor").exits(69, "unsafe"), "fix: connect to the primary")
+	s.contains(s.ok("doctor"), "fsync is off", "set synchronous_standby_names")
+	s.contains(standby.start("doctor").exits(69, "unsafe"), "connect to the primary")
 	standby.start("run", "x", "--", "true").exits(69, "standby")
 }

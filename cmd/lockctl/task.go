@@ -141,7 +141,7 @@ func (t *task) environment(ctx context.Context) ([]string, error) {
 	// Those of an outer lockctl are about another lock.
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return name == "LOCK_NAME" || name == "LOCK_FENCE" || name == "LOCK_TICK"
+		return name == "LOCK_NAME" || name == "LOCK_FENCE" || name == "LOCK_TICK" || name == "LOCK_GUARD"
 	})
 	env = append(append(env, t.env...), "LOCK_NAME="+t.name)
 	if !t.fence {

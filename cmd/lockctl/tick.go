@@ -43,7 +43,8 @@ func (t timetable) tick(now time.Time) (time.Time, error) {
 }
 
 func (t timetable) cronTick(now time.Time) (time.Time, error) {
-	name := cmp.Or(t.zone, os.Getenv("CRON_TZ"), "Local")
+	// Not the local zone: servers whose zones differ would each run a tick of their own.
+	name := cmp.Or(t.zone, os.Getenv("CRON_TZ"), "UTC")
 	if own := regexp.MustCompile(`(?i)^\s*(?:CRON_)?TZ=(\S+)`).FindStringSubmatch(t.cron); own != nil {
 		name = cmp.Or(t.zone, own[1])
 	}

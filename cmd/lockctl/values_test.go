@@ -41,13 +41,13 @@ func TestZonesAsPeopleTypeThem(t *testing.T) {
 
 func TestCallsALittleEarlyOrLateAgreeOnTheTick(t *testing.T) {
 	want := time.Date(2027, time.January, 8, 19, 0, 0, 0, time.UTC)
-	for flag, o := range map[string]*onceRunner{
+	for flag, o := range map[string]timetable{
 		"":      {every: duration(time.Minute)},
 		"every": {every: duration(time.Hour)},
-		"cron":  {cron: "0 20 * * fri", zone: "Europe/Berlin"},
+		"cron":  {cron: "0 20 * * fri", zone: "Europe/Berlin", hasCron: true},
 	} {
 		for _, off := range []time.Duration{-2 * time.Second, 0, 55 * time.Second} {
-			if got, err := o.tick(func(name string) bool { return name == flag }, want.Add(off)); !got.Equal(want) || err != nil {
+			if got, err := o.tick(want.Add(off)); !got.Equal(want) || err != nil {
 				t.Errorf("--%s, %v late: got %v, %v", flag, off, got, err)
 			}
 		}

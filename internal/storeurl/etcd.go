@@ -57,7 +57,7 @@ func parseEtcd(p *parts) (Store, error) {
 			DialOptions: []grpc.DialOption{grpc.WithChainUnaryInterceptor(failFast)},
 			Logger:      zap.NewNop(),
 		},
-		opts:   []etcd.Option{etcd.OwnClient()},
+		opts: []etcd.Option{etcd.OwnClient()},
 	}
 	if prefix, ok := p.take("prefix"); ok {
 		e.opts = append(e.opts, etcd.WithPrefix(prefix))
