@@ -23,7 +23,7 @@ func (h *Handle) acquire(ctx context.Context, m mode, sent time.Time) (*lease, e
 	}
 	var won, unsure bool
 	d := h.locker.driver
-	err = retry(ctx, func(ctx context.Context) (err error) {
+	err = retrySince(ctx, sent, func(ctx context.Context) (err error) {
 		if unsure {
 			sent = time.Now()
 		}

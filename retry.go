@@ -33,7 +33,11 @@ func final(err error) bool {
 // retry calls try until it succeeds, a few times at most. The first try gets ctx
 // as it is, which keeps timers off the usual path.
 func retry(ctx context.Context, try func(context.Context) error) error {
-	began := time.Now()
+	return retrySince(ctx, time.Now(), try)
+}
+
+// retrySince is for callers that have just read the clock, which is not free.
+func retrySince(ctx context.Context, began time.Time, try func(context.Context) error) error {
 	err := try(ctx)
 	if err == nil {
 		return nil
@@ -59,7 +63,7 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 func insist(ctx context.Context, try func(context.Context) error) error {
 	began := time.Now()
 	if ctx.Err() == nil {
-		if err := retry(ctx, try); err == nil || ctx.Err() == nil || time.Since(began) >= grace {
+		if err := retrySince(ctx, began, try); err == nil || ctx.Err() == nil || time.Since(began) >= grace {
 			return err
 		}
 	}

@@ -26,7 +26,7 @@ type node struct {
 
 func newNode(s *store, client func(context.Context) (goredis.UniversalClient, error)) *node {
 	n := &node{store: s, client: client, guard: guard{fixed: s.replicas}}
-	n.Queue = batch.New(batch.Config{Workers: 2, Size: 256, Flush: n.flush})
+	n.Queue = batch.New(batch.Config{Workers: 3, Size: 256, Flush: n.flush})
 	return n
 }
 
@@ -71,7 +71,7 @@ func (e encoder) encodeAll(ctx context.Context, ops []*batch.Op, merge bool) []c
 	var releases []*batch.Op
 	for i, op := range ops {
 		if merge && len(ops) > 1 && op.Kind == batch.Release {
-			releases = append(releases, op)
+			releases = append(slices.Grow(releases, len(ops)-i), op)
 		} else {
 			commands = append(commands, e.encode(ctx, ops[i:i+1]))
 		}
@@ -94,12 +94,14 @@ func (n *node) send(ctx context.Context, client goredis.UniversalClient, command
 	} else {
 		pipe := client.Pipeline()
 		check.before(ctx, pipe)
+		cmds := make([]goredis.Cmder, 0, len(commands))
 		for i := range commands {
 			if n.migrating {
-				pipe.Do(ctx, "asking")
+				cmds = append(cmds, goredis.NewCmd(ctx, "asking"))
 			}
-			_ = pipe.Process(ctx, &commands[i]) // only queues it
+			cmds = append(cmds, &commands[i])
 		}
+		_ = pipe.BatchProcess(ctx, cmds...) // only queues them
 		check.after(ctx, pipe)
 		if _, err := pipe.Exec(ctx); err != nil && !isReply(err) {
 			return err

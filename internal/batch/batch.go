@@ -44,6 +44,7 @@ type Queue struct {
 	backlog backlog
 	workers int
 	idle    int
+	crowd   int             // the most calls at once, lately
 	limit   context.Context // see timeLimit
 }
 
@@ -158,6 +159,14 @@ func (q *Queue) dispatch() {
 	}
 }
 
+// share returns the size of the next batch. One worker that took all the calls would
+// leave this process and the store working by turns, instead of side by side.
+func (q *Queue) share() int {
+	const least = 8 // fewer aren't worth a request of their own
+	q.crowd = max(q.backlog.len()+len(q.backlog.flying), q.crowd-1-q.crowd/16)
+	return min(max((q.crowd+q.cfg.Workers-1)/q.cfg.Workers, least), q.cfg.Size)
+}
+
 func (q *Queue) work() {
 	var (
 		calls, answered []*call
@@ -166,13 +175,18 @@ func (q *Queue) work() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.life.Err() == nil {
-		calls = q.backlog.take(calls[:0], q.cfg.Size)
+		calls = q.backlog.take(calls[:0], q.share())
 		if len(calls) == 0 {
 			if q.limit == nil {
 				break
 			}
 			q.idle++
 			q.ready.Wait()
+			if q.crowd > 1 { // more callers are probably about to run
+				q.mu.Unlock()
+				runtime.Gosched()
+				q.mu.Lock()
+			}
 			continue
 		}
 		if !q.backlog.empty() {
