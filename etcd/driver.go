@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -30,6 +31,7 @@ type store struct {
 	leases    *leases
 	barrier   *barrier
 	notices   *notices
+	contended atomic.Pointer[time.Time] // when a guard last failed
 }
 
 func newStore(client *clientv3.Client, cfg config) *store {

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -128,45 +127,4 @@ func (s *store) send(ctx context.Context, steps []*step) {
 			st.task.Err = err
 		}
 	}
-}
-
-// commit takes the steps in one transaction. If none of them is itself a
-// transaction, etcd serves it as a linearizable read, with no write to its log.
-func (s *store) commit(ctx context.Context, steps []*step) error {
-	current, err := s.barrier.pass(ctx)
-	if err != nil {
-		return err
-	}
-	ops, longest := make([]clientv3.Op, len(steps)), waiterTTL
-	for i, st := range steps {
-		ops[i], longest = st.op, max(longest, st.task.TTL)
-	}
-	guards, then, otherwise := []clientv3.Cmp{current}, ops, []clientv3.Op(nil)
-	alone := len(steps) == 1 && steps[0].rethinks
-	if alone { // etcd is quicker with no nesting
-		guards, then, otherwise = ops[0].Txn()
-		guards = append(guards, current)
-	}
-	reply, err := ask(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return s.client.Txn(ctx).If(guards...).Then(then...).Else(otherwise...).Commit()
-	})
-	if err != nil {
-		untouched := driver.IsRefused(err) || errors.Is(err, rpctypes.ErrLeaseNotFound)
-		if !untouched && slices.ContainsFunc(ops, clientv3.Op.IsTxn) {
-			s.barrier.noteLost(longest)
-		}
-		return err
-	}
-	revision := reply.Header.Revision
-	if !reply.Succeeded {
-		s.barrier.catchUp(revision)
-	}
-	if alone {
-		steps[0].then(&pb.ResponseOp{Response: &pb.ResponseOp_ResponseTxn{ResponseTxn: (*pb.TxnResponse)(reply)}}, revision)
-		return nil
-	}
-	for i, r := range reply.Responses { // none if the barrier was in the way
-		steps[i].then(r, revision)
-	}
-	return nil
 }

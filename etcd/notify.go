@@ -28,9 +28,9 @@ type notices struct {
 }
 
 type waiter struct {
-	ahead   string
-	stop    context.CancelFunc
-	movedUp atomic.Bool
+	ahead         string
+	stop          context.CancelFunc
+	gone, movedUp atomic.Bool
 }
 
 func newNotices(client *clientv3.Client, evicted string) *notices {
@@ -88,18 +88,23 @@ func (n *notices) watchAhead(token, ahead string) {
 	ctx, stop := context.WithCancel(n.life)
 	w := &waiter{ahead: ahead, stop: stop}
 	n.waiters[token] = w
-	n.running.Go(func() {
-		// etcd serves a watch from a past revision only every 100 ms. So this one
-		// starts at the present, and wakes the waiter to look once it is live.
-		for ok := true; ok; ok = pause(ctx) {
-			for r := range n.client.Watch(ctx, ahead, clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
-				if len(r.Events) > 0 {
-					w.movedUp.Store(true)
+	// etcd serves a watch from a past revision only every 100 ms. So these start at
+	// the present, and the waiter looks once they are live. There are two, because
+	// one in a hundred is still left behind, by a write that lands as it is set up.
+	for _, looks := range []bool{false, true} {
+		n.running.Go(func() {
+			for ok := true; ok; ok = pause(ctx) {
+				for r := range n.client.Watch(ctx, ahead, clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
+					if len(r.Events) > 0 && !w.gone.Swap(true) {
+						w.movedUp.Store(true)
+					} else if len(r.Events) > 0 || !looks {
+						continue
+					}
+					n.listener.Wake(token)
 				}
-				n.listener.Wake(token)
 			}
-		}
-	})
+		})
+	}
 }
 
 // movedUp reports whether the key ahead was deleted since the last call.

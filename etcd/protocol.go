@@ -22,6 +22,9 @@ const (
 // next returns the step that follows from what the task knows, or nil if it has set
 // the op's answer or error. A step changes the task only once it has been taken.
 func (t *task) next(ctx context.Context) *step {
+	if t.stale {
+		return t.look()
+	}
 	switch t.Kind {
 	case batch.Acquire:
 		return t.acquire(ctx)

@@ -23,17 +23,20 @@ type task struct {
 	line     []*mvccpb.KeyValue // if looked
 	looked   bool
 	movedUp  bool // the key ahead is gone, and the line has not been read since
+	stale    bool // a guard has failed, and the line has not been read since
 	answered bool
 }
 
 // A step is a task's share of one transaction.
 type step struct {
-	task *task
-	op   clientv3.Op
-	then func(reply *pb.ResponseOp, revision int64)
+	task   *task
+	guards []clientv3.Cmp // a read has none
+	ops    []clientv3.Op
+	then   func(last *pb.ResponseOp, revision int64) // if the guards held
 
-	// rethinks is set if a failed guard gives no answer, so that more can be added.
-	rethinks bool
+	// refused is called if they didn't. Without it, the task reads the line and
+	// thinks again: carrying that read in every write would slow those that succeed.
+	refused func()
 }
 
 // size is an upper bound on the bytes of a step, which names at most six keys.
@@ -54,7 +57,7 @@ func (t *task) fail(err error) *step {
 
 // read is a step that gets one key, which is nil if it doesn't exist.
 func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
-	return &step{task: t, op: clientv3.OpGet(key), then: func(reply *pb.ResponseOp, _ int64) {
+	return &step{task: t, ops: []clientv3.Op{clientv3.OpGet(key)}, then: func(reply *pb.ResponseOp, _ int64) {
 		if kvs := reply.GetResponseRange().Kvs; len(kvs) > 0 {
 			then(kvs[0])
 		} else {
@@ -65,21 +68,19 @@ func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
 
 // look is a step that reads the lock's line.
 func (t *task) look() *step {
-	return &step{task: t, op: t.getLine(), then: func(reply *pb.ResponseOp, _ int64) { t.observe(reply.GetResponseRange()) }}
+	return &step{task: t, ops: []clientv3.Op{t.getLine()}, then: func(reply *pb.ResponseOp, _ int64) {
+		t.observe(reply.GetResponseRange())
+	}}
 }
 
 func (t *task) getLine() clientv3.Op { return clientv3.OpGet(t.dir, clientv3.WithPrefix()) }
 
-// write is a step that does ops and calls done if the guards hold. If they don't,
-// it reads the line, so that the task can think again. ops may end with getLine.
+// write is a step that does ops and calls done if the guards hold. ops may end
+// with getLine.
 func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revision int64)) *step {
-	op := clientv3.OpTxn(guards, ops, []clientv3.Op{t.getLine()})
-	return &step{task: t, op: op, rethinks: true, then: func(reply *pb.ResponseOp, revision int64) {
-		txn := reply.GetResponseTxn()
-		if txn.Succeeded {
-			done(revision)
-		}
-		if line := txn.Responses[len(txn.Responses)-1].GetResponseRange(); line != nil {
+	return &step{task: t, guards: guards, ops: ops, then: func(last *pb.ResponseOp, revision int64) {
+		done(revision)
+		if line := last.GetResponseRange(); line != nil {
 			t.observe(line)
 		}
 	}}
@@ -87,14 +88,14 @@ func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revisio
 
 // try is a step that does ops if the guard holds, and answers whether it did.
 func (t *task) try(guard clientv3.Cmp, ops ...clientv3.Op) *step {
-	return &step{task: t, op: clientv3.OpTxn([]clientv3.Cmp{guard}, ops, nil), then: func(reply *pb.ResponseOp, _ int64) {
-		t.answer(reply.GetResponseTxn().Succeeded)
-	}}
+	st := t.write([]clientv3.Cmp{guard}, ops, func(int64) { t.answer(true) })
+	st.refused = func() { t.answer(false) }
+	return st
 }
 
 // observe takes in the line, and finds the task's place in it.
 func (t *task) observe(reply *pb.RangeResponse) {
-	t.line, t.looked, t.movedUp = lineUp(t.dir, reply.Kvs), true, false
+	t.line, t.looked, t.movedUp, t.stale = lineUp(t.dir, reply.Kvs), true, false, false
 	i := slices.IndexFunc(t.line, func(kv *mvccpb.KeyValue) bool { return string(kv.Value) == t.Token })
 	if i < 0 || t.Token == "" {
 		t.at = place{}
