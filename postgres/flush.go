@@ -13,7 +13,7 @@ import (
 	"github.com/lock/lock/internal/batch"
 )
 
-const batchSize = 512
+const batchSize = 256
 
 // expire is the op that releases a lock whose TTL has passed. Being in the
 // session's queue, it can't cross with an Extend.

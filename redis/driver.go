@@ -56,8 +56,10 @@ func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {
 		return batch.Result{}, driver.Refused(fmt.Errorf("%w: keys that start with %q are the library's own", lock.ErrInvalid, namespace))
 	}
 	res, err := s.route.Do(ctx, op)
-	if err == nil && (op.Kind == batch.Enqueue || res.OK && grants(op.Kind)) {
-		s.notices.start() // somebody now waits, or has something to lose
+	if err == nil && op.Kind == batch.Enqueue {
+		s.notices.start()
+	} else if res.OK && grants(op.Kind) {
+		s.notices.startSoon()
 	}
 	return res, err
 }

@@ -86,7 +86,7 @@ func (e encoder) encodeAll(ctx context.Context, ops []*batch.Op, merge bool) []c
 func (n *node) send(ctx context.Context, client goredis.UniversalClient, commands []command) error {
 	var check *check
 	if slices.ContainsFunc(commands, func(c command) bool { return grants(c.ops[0].Kind) }) {
-		check = n.guard.newCheck(ctx)
+		check = n.guard.newCheck(ctx, n.manager(client))
 	}
 
 	if len(commands) == 1 && check == nil && !n.migrating {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"strconv"
 	"strings"
@@ -73,12 +74,12 @@ func (g *guard) needed(s *server) int {
 
 // A check is the guard's commands for one pipeline. A nil check has none.
 type check struct {
-	online *goredis.IntCmd // counts the replicas that are up to date, for where INFO is denied
-	info   *goredis.InfoCmd
-	acked  *goredis.IntCmd // WAIT covers only the writes of its own connection
+	online *goredis.IntCmd    // counts the replicas that are up to date, for where INFO is denied
+	info   []*goredis.InfoCmd // a section each, as Redis 6 takes only one
+	acked  *goredis.IntCmd    // WAIT covers only the writes of its own connection
 }
 
-func (g *guard) newCheck(ctx context.Context) *check {
+func (g *guard) newCheck(ctx context.Context, managed manager) *check {
 	s := g.known.Load()
 	probe, need := s == nil || s.unknown || s.unsafe != nil || time.Since(s.probed) > probeEvery, g.needed(s)
 	if !probe && need == 0 {
@@ -86,7 +87,10 @@ func (g *guard) newCheck(ctx context.Context) *check {
 	}
 	c := new(check)
 	if probe {
-		c.info = goredis.NewInfoCmd(ctx, "info")
+		c.info = append(c.info, goredis.NewInfoCmd(ctx, "info", "replication"), goredis.NewInfoCmd(ctx, "info", "memory"))
+		if managed != byHand {
+			c.info = append(c.info, goredis.NewInfoCmd(ctx, "info", "stats"))
+		}
 		if g.fixed == nil {
 			c.online = goredis.NewIntCmd(ctx, "wait", 0, 1)
 		}
@@ -107,11 +111,14 @@ func (c *check) before(ctx context.Context, pipe goredis.Pipeliner) {
 }
 
 func (c *check) after(ctx context.Context, pipe goredis.Pipeliner) {
-	if c != nil && c.acked != nil {
+	if c == nil {
+		return
+	}
+	if c.acked != nil {
 		_ = pipe.Process(ctx, c.acked)
 	}
-	if c != nil && c.info != nil {
-		_ = pipe.Process(ctx, c.info)
+	for _, section := range c.info {
+		_ = pipe.Process(ctx, section)
 	}
 }
 
@@ -155,18 +162,22 @@ var prompt = regexp.MustCompile(`\blag=[01]\b`)
 
 // probe reads the answers to a probe. Those that the server denied read as empty.
 func (c *check) probe(earlier *server, managed manager) *server {
+	info := map[string]map[string]string{}
+	for _, section := range c.info {
+		maps.Copy(info, section.Val())
+	}
 	number := func(section, field string) int64 {
-		n, _ := strconv.ParseInt(c.info.Item(section, field), 10, 64)
+		n, _ := strconv.ParseInt(info[section][field], 10, 64)
 		return n
 	}
-	s := &server{probed: time.Now(), history: c.info.Item("Replication", "master_replid")}
+	s := &server{probed: time.Now(), history: info["Replication"]["master_replid"]}
 
 	// A replica that has gone quiet may still be promoted, so a primary stays
 	// replicated. A new primary starts afresh, or it could never take over alone.
 	same := earlier != nil && (s.history == "" || s.history == earlier.history)
 	s.replicated = same && earlier.replicated ||
 		c.online != nil && c.online.Val() > 0 || c.acked != nil && c.acked.Val() > 0
-	for field, value := range c.info.Val()["Replication"] {
+	for field, value := range info["Replication"] {
 		online := strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
 		s.replicated = s.replicated || online
 		if online && managed == bySentinel && prompt.MatchString(value) {
@@ -179,18 +190,18 @@ func (c *check) probe(earlier *server, managed manager) *server {
 		}
 	}
 	// Where failover is automatic, so does one that lost its replicas before we
-	// came. Elsewhere that could just be the trace of a backup.
-	if managed != byHand && number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
+	// came. Elsewhere we don't ask for Stats, which could be the trace of a backup.
+	if number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
 		s.replicated = true
 	}
 
-	if !s.replicated && c.info.Err() != nil && c.online != nil && c.online.Err() == nil {
+	if !s.replicated && len(info) == 0 && c.online != nil && c.online.Err() == nil {
 		s.unknown = earlier == nil || earlier.unknown && c.acked == nil
 	}
 
-	used, limit, policy := number("Memory", "used_memory"), number("Memory", "maxmemory"), c.info.Item("Memory", "maxmemory_policy")
+	used, limit, policy := number("Memory", "used_memory"), number("Memory", "maxmemory"), info["Memory"]["maxmemory_policy"]
 	switch {
-	case c.info.Item("Replication", "role") == "slave":
+	case info["Replication"]["role"] == "slave":
 		s.unsafe = fmt.Errorf("%w: this Redis is a replica, whose locks its primary doesn't know of", lock.ErrUnsafe)
 	case limit > 0 && policy != "noeviction" && used >= limit/10*9:
 		s.unsafe = fmt.Errorf("%w: Redis uses %d%% of maxmemory under maxmemory-policy %s, so it may evict a lock; set noeviction or add memory",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -13,11 +14,12 @@ import (
 // notices is a Locker's one subscription, however many locks it holds or awaits.
 // It only saves time: heartbeats and renewals find out the same things.
 type notices struct {
-	id      string // names this Locker in queues; waiters.lua knows its length
-	start   func()
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders start and wait
-	running sync.WaitGroup
+	id        string // names this Locker in queues; waiters.lua knows its length
+	start     func()
+	startSoon func() // spares a process that takes one quick lock the connection
+	cancel    context.CancelFunc
+	mu        sync.Mutex // orders start and wait
+	running   sync.WaitGroup
 }
 
 func newNotices(s *store) *notices {
@@ -30,6 +32,7 @@ func newNotices(s *store) *notices {
 			n.running.Go(func() { n.listen(ctx, s) })
 		}
 	})
+	n.startSoon = sync.OnceFunc(func() { time.AfterFunc(20*time.Millisecond, n.start) })
 	return n
 }
 
