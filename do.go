@@ -119,11 +119,7 @@ func (ls *lease) keepAlive(cancel context.CancelCauseFunc) {
 	if ls.told != nil {
 		cancel(ls.told)
 	}
-	if ls.over == nil {
-		ls.renewal = time.AfterFunc(time.Until(ls.granted.Add(ls.TTL/3)), func() {
-			ls.handle.locker.upkeep.runWithin(ls.TTL/10, ls.renew)
-		})
-	}
+	ls.planRenewalLocked(ls.granted.Add(ls.TTL / 3))
 }
 
 // renew runs a third of the way into the lease. If its request is not answered in
@@ -134,7 +130,7 @@ func (ls *lease) renew() {
 	if ls.failure == nil && began.Add(period).After(ls.deadline) {
 		ls.renewalFailedLocked(began.Add(-period), fmt.Errorf("no answer from the store in %v", period))
 	}
-	ls.renewInLocked(period)
+	ls.planRenewalLocked(began.Add(period))
 	ls.mu.Unlock()
 
 	err := ls.extend(ls.handle.locker.life)
@@ -143,14 +139,13 @@ func (ls *lease) renew() {
 	defer ls.mu.Unlock()
 	if overtaken := ls.deadline.After(began.Add(usable(ls.TTL))); err != nil && !overtaken {
 		ls.renewalFailedLocked(began, err)
-		ls.renewInLocked(min(ls.TTL/20, time.Second/2) - time.Since(began))
+		ls.planRenewalLocked(began.Add(min(ls.TTL/20, time.Second/2)))
 	}
 }
 
-func (ls *lease) renewInLocked(d time.Duration) {
-	if ls.over == nil {
-		ls.renewal.Reset(d)
-	}
+func (ls *lease) planRenewalLocked(at time.Time) {
+	ls.renewAt = at.Sub(ls.granted)
+	ls.armLocked()
 }
 
 func (ls *lease) renewalFailedLocked(began time.Time, err error) {

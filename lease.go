@@ -43,10 +43,10 @@ type lease struct {
 	mu       sync.Mutex
 	wake     chan struct{} // while pending in the store's queue
 	granted  time.Time
-	deadline time.Time // zero while pending
-	expiry   *time.Timer
-	renewal  *time.Timer
-	failure  error // of the latest renewal
+	deadline time.Time     // zero while pending
+	renewAt  time.Duration // after granted; 0 if no renewal is planned
+	timer    *time.Timer   // for the deadline or the renewal, whichever is first
+	failure  error         // of the latest renewal
 	over     error
 	told     error // what the holder has heard; Close tells it before the lease is over
 	lost     chan struct{}
@@ -77,11 +77,33 @@ func (ls *lease) grant(sent time.Time) error {
 		return errTooSlow
 	}
 	ls.granted, ls.deadline = sent, deadline
-	ls.expiry = time.AfterFunc(left, func() { _ = ls.err() })
+	ls.timer = time.AfterFunc(left, ls.ring)
 	if ls.doubted.Load() {
 		ls.handle.locker.upkeep.run(ls.recheck)
 	}
 	return nil
+}
+
+// ring ends the lease or starts its renewal, if either is due. It never waits for I/O.
+func (ls *lease) ring() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if _, over := ls.leftLocked(); over == nil && ls.renewAt != 0 && time.Since(ls.granted) >= ls.renewAt {
+		ls.renewAt = 0
+		ls.handle.locker.upkeep.runWithin(ls.TTL/10, ls.renew)
+	}
+	ls.armLocked()
+}
+
+func (ls *lease) armLocked() {
+	if ls.over != nil {
+		return
+	}
+	next := ls.deadline
+	if renewal := ls.granted.Add(ls.renewAt); ls.renewAt != 0 && renewal.Before(next) {
+		next = renewal
+	}
+	ls.timer.Reset(time.Until(next))
 }
 
 // err returns why the lease is over, or nil. It reads the clock itself, since the
@@ -134,11 +156,8 @@ func (ls *lease) loseLocked(cause error) {
 func (ls *lease) endLocked(cause error) {
 	ls.over = cause
 	ls.tellLocked(cause)
-	if ls.expiry != nil {
-		ls.expiry.Stop()
-	}
-	if ls.renewal != nil {
-		ls.renewal.Stop()
+	if ls.timer != nil {
+		ls.timer.Stop()
 	}
 }
 
@@ -202,7 +221,7 @@ func (ls *lease) extend(ctx context.Context) error {
 	defer ls.mu.Unlock()
 	if ls.over == nil && deadline.After(ls.deadline) {
 		ls.deadline, ls.failure = deadline, nil
-		ls.expiry.Reset(time.Until(deadline))
+		ls.armLocked()
 	}
 	return ls.over
 }

@@ -16,7 +16,8 @@ import (
 // BenchmarkScale holds many locks under Do for longer than their TTL: first with
 // nothing else going on, then beside 64 callers that lock and unlock flat out.
 func BenchmarkScale(b *testing.B) {
-	counts := map[string][]int{"Redis": {10_000, 100_000}, "etcd": {10_000}, "Postgres": {2_000}}
+	counts := map[string][]int{"Redis": {10_000, 100_000}, "etcd": {10_000}, "Postgres": {4_700}}
+	// Postgres's cap is 4,800 on the test server, and the 64 callers need some.
 	var rows [][]string
 	onEachStore(b, func(b *testing.B, be backend, server *testserver.Server) {
 		for _, count := range counts[be.name] {

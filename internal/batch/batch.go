@@ -164,7 +164,8 @@ func (q *Queue) dispatch() {
 func (q *Queue) share() int {
 	const least = 8 // fewer aren't worth a request of their own
 	q.crowd = max(q.backlog.len()+len(q.backlog.flying), q.crowd-1-q.crowd/16)
-	return min(max((q.crowd+q.cfg.Workers-1)/q.cfg.Workers, least), q.cfg.Size)
+	parts := min(q.cfg.Workers, 3) // further workers are for a store that is far away
+	return min(max((q.crowd+parts-1)/parts, least), q.cfg.Size)
 }
 
 func (q *Queue) work() {
