@@ -60,7 +60,6 @@ type network struct {
 
 	mu     sync.Mutex
 	faults map[string][]fault
-	calls  map[string]int
 }
 
 // next plans faults for the coming calls of a method, one each.
@@ -70,15 +69,8 @@ func (n *network) next(method string, faults ...fault) {
 	n.faults[method] = faults
 }
 
-func (n *network) count(method string) int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.calls[method]
-}
-
 func (n *network) carry(ctx context.Context, method string, call func() (bool, error)) (ok bool, err error) {
 	n.mu.Lock()
-	n.calls[method]++
 	f := delayReply(0)
 	if planned := n.faults[method]; len(planned) > 0 {
 		f, n.faults[method] = planned[0], planned[1:]
@@ -127,7 +119,7 @@ type world struct {
 func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, ctx: t.Context(), store: memory.NewStore()}
-		w.net = &network{Driver: w.store.Driver(), faults: map[string][]fault{}, calls: map[string]int{}}
+		w.net = &network{Driver: w.store.Driver(), faults: map[string][]fault{}}
 		w.locker, w.rival = lock.New(w.net), w.store.Locker()
 		defer w.rival.Close()
 		defer w.locker.Close()

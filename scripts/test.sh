@@ -10,4 +10,5 @@ verbose=false
 for arg; do
 	case $arg in -v | -bench | -bench=*) verbose=true ;; esac
 done
-go test -C "$module" -json -race -count=1 "$@" | go run ./scripts/testreport -v=$verbose
+# Most tests spend their time waiting, so more run at once than there are cores.
+go test -C "$module" -json -race -count=1 -parallel=6 "$@" | go run ./scripts/testreport -v=$verbose
