@@ -17,9 +17,17 @@ var (
 // acquire asks the store for the lock once. It returns a nil lease and no error
 // if the lock is busy.
 func (h *Handle) acquire(ctx context.Context, m mode, sent time.Time) (*lease, error) {
-	ls, err := h.begin(ctx, m, h.locker.newToken())
+	ls, strays, err := h.begin(ctx, m, h.locker.newToken())
 	if err != nil {
 		return nil, err
+	}
+	// This Locker's strays would make the lock look busy with nobody holding it.
+	for _, s := range strays {
+		if err := retry(ctx, s.release); err != nil {
+			h.locker.unregister(ls)
+			return nil, err
+		}
+		sent = time.Now()
 	}
 	var won, unsure bool
 	d := h.locker.driver
@@ -53,24 +61,14 @@ func (h *Handle) acquire(ctx context.Context, m mode, sent time.Time) (*lease, e
 }
 
 // begin registers an attempt before anything is sent, so that no notice about its
-// token can be missed. It first releases this Locker's strays on the name, which
-// would make the lock look busy with nobody holding it.
-func (h *Handle) begin(ctx context.Context, m mode, token string) (*lease, error) {
+// token can be missed. It also returns the strays on the name.
+func (h *Handle) begin(ctx context.Context, m mode, token string) (*lease, []*stray, error) {
 	ls := &lease{handle: h, mode: m, Claim: driver.Claim{Key: h.key, Token: token, TTL: h.ttl}}
 	if h.locker.observers.Load() != nil {
 		ls.trace = ctx
 	}
 	strays, err := h.locker.register(ls)
-	if err != nil {
-		return nil, err
-	}
-	for _, s := range strays {
-		if err := retry(ctx, s.release); err != nil {
-			h.locker.unregister(ls)
-			return nil, err
-		}
-	}
-	return ls, nil
+	return ls, strays, err
 }
 
 // Resume takes over an acquisition by its [Handle.Token], typically in another
@@ -97,7 +95,7 @@ func (h *Handle) resume(ctx context.Context, token string) error {
 	case token == "":
 		return fmt.Errorf("%w: the token is empty", ErrInvalid)
 	}
-	ls, err := h.begin(ctx, plain, token)
+	ls, _, err := h.begin(ctx, plain, token)
 	if err != nil {
 		return err
 	}

@@ -159,20 +159,21 @@ func (h *Handle) try(ctx context.Context, m mode) (*lease, error) {
 }
 
 // adopt makes ls the Handle's acquisition. If another goroutine's is still in
-// place, which must have lapsed for ls to be granted, it gives ls back instead.
+// place, it gives ls back instead. That one is over, or ls would not have been granted.
 func (h *Handle) adopt(ctx context.Context, ls *lease, began time.Time) bool {
 	h.mu.Lock()
-	free := h.lease == nil
-	if free {
-		h.lease = ls
-	}
+	other := h.lease
+	h.lease = cmp.Or(other, ls)
 	h.mu.Unlock()
-	if free {
+	if other == nil {
 		h.emit(ctx, EventAcquired, began, nil)
-	} else {
-		ls.abandon()
+		return true
 	}
-	return free
+	if ls.err() == nil { // else ls was the earlier of the two
+		_ = other.lose(errGone)
+	}
+	ls.abandon()
+	return false
 }
 
 // unlock ends ls, unless somebody has done so already.

@@ -255,3 +255,38 @@ func TestOwnFirstTryExpiringDuringTheRetryIsNotBusy(t *testing.T) {
 		w.take(w.locker, time.Second)
 	})
 }
+
+func TestWinningThroughAHandleShowsThatItsLastLeaseWasDropped(t *testing.T) {
+	inWorld(t, func(w *world) {
+		h := w.take(w.locker, time.Hour)
+		_, err := w.net.Driver.Release(w.ctx, driver.Claim{Key: driver.Key{Name: "a"}, Token: h.Token()})
+		w.is(err)
+		w.net.next("Acquire", slices.Repeat([]fault{delayReply(time.Millisecond)}, 2000)...) // lets time pass if Lock spins
+		w.is(h.Lock(w.timeout(time.Second)), lock.ErrBusy)
+		select {
+		case <-h.Lost():
+		default:
+			w.Error("the holder was not told")
+		}
+	})
+}
+
+func TestWholeLineRidesOutAnOutageOrFailsTogether(t *testing.T) {
+	for outage, want := range map[time.Duration][]error{2 * time.Second: nil, 10 * time.Second: {errNetwork}} {
+		inWorld(t, func(w *world) {
+			w.take(w.rival, 20*time.Second)
+			first := background(func() error { return w.locker.Mutex("a", time.Hour).Lock(w.timeout(time.Second)) })
+			var rest []<-chan error
+			for range 3 {
+				rest = append(rest, background(func() error { return w.locker.Mutex("a", time.Hour).Do(w.ctx, work(0)) }))
+			}
+			w.store.Fail(errNetwork)
+			time.Sleep(outage)
+			w.store.Fail(nil)
+			w.is(<-first, context.DeadlineExceeded)
+			for _, waiter := range rest {
+				w.is(<-waiter, want...)
+			}
+		})
+	}
+}

@@ -12,7 +12,12 @@
 // nobody for long. [Handle.Do] and [Handle.TryDo] renew the lease while a
 // function runs, and cancel the function's context if the lock is lost.
 // [Handle.TryLock] and [Handle.Lock] take a plain lease that is not renewed.
-// [Locker.Once] runs a scheduled job on one server for each tick.
+// [Locker.Once] runs a scheduled job on one server for each tick, and package
+// schedule works out the ticks. Code that needs only TryLock, Unlock and TTL can
+// take a Handle as a [Mutex].
+//
+// In tests, use package memory, which runs on fake time under [testing/synctest].
+// Package lockurl picks the backend from a URL.
 //
 // A process can be paused for longer than its lease at any instant. Where a
 // write from such a holder would do harm, guard it with [Fence].

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -57,9 +58,10 @@ func (l *Locker) Observe(o Observer) {
 	l.observers.Store(&feeds)
 }
 
-// LogObserver returns an Observer that logs to logger: losses and failures as
+// LogObserver returns an Observer that logs to logger (nil is the default): losses and failures as
 // warnings, runs of jobs as information, and the rest for debugging.
 func LogObserver(logger *slog.Logger) Observer {
+	logger = cmp.Or(logger, slog.Default())
 	return func(ctx context.Context, e Event) {
 		level := slog.LevelDebug
 		attrs := []slog.Attr{slog.String("name", e.Name), slog.Duration("duration", e.Duration)}

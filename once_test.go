@@ -101,7 +101,7 @@ func TestFormatOneStillOpens(t *testing.T) {
 		w.plant(`{"v":1,"runs":[` +
 			`{"tick":240000000000,"host":"web-1","pid":7,"start":241000000000,"end":242000000000,"outcome":"failed","message":"boom"},` +
 			`{"tick":300000000000,"id":"00ff","host":"web-2","pid":8,"start":301000000000,"outcome":"running"}` +
-			`],"spent":[180000000000],"floor":60000000000}`)
+			`],"spent":[180000000000],"floor":60000000000,"ahead":[600000000000,720000000000]}`)
 		runs, err := w.locker.Runs(w.ctx, "job")
 		at := func(s int64) time.Time { return time.Unix(s, 0).UTC() }
 		want := []lock.Run{
@@ -111,8 +111,10 @@ func TestFormatOneStillOpens(t *testing.T) {
 		if w.is(err); !slices.Equal(runs, want) {
 			w.Errorf("Runs = %+v", runs)
 		}
-		_, err = w.locker.Once(w.ctx, "job", minute(1), work(0))
-		w.is(err, lock.ErrInvalid)
+		for _, unknown := range []time.Time{minute(1), minute(11)} {
+			_, err = w.locker.Once(w.ctx, "job", unknown, work(0))
+			w.is(err, lock.ErrInvalid)
+		}
 		w.once(w.locker, minute(2), true)
 		w.once(w.locker, minute(3), false)
 	})
@@ -157,4 +159,26 @@ func TestOnceWaitsForADeadStoreOnlyOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTicksThatAFastClockRanNeverRunAgain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		runs := map[int]int{}
+		offer := func(n int) {
+			_, _ = w.locker.Once(w.ctx, "job", minute(n), func(context.Context) error {
+				runs[n]++
+				return nil
+			})
+		}
+		for n := range 400 {
+			if offer(n); n < 100 {
+				offer(n + 180)
+			}
+		}
+		for n := range 400 {
+			if runs[n] != 1 {
+				w.Fatalf("tick %d ran %d times", n, runs[n])
+			}
+		}
+	})
 }

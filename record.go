@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,12 +27,13 @@ var errDamaged = driver.Refused(errors.New("the job's record is damaged, and For
 // Runs leave in the order they were claimed, not by tick, so that a tick from a
 // wrong clock soon goes. But then a tick can leave while an older one stays, and
 // must still never run twice. So every tick ever claimed is in Runs, or in Spent,
-// or no later than Floor.
+// or no later than Floor, or within Ahead.
 type record struct {
-	Version int     `json:"v"`
-	Runs    []entry `json:"runs"`
-	Spent   []int64 `json:"spent,omitempty"` // in order
-	Floor   *int64  `json:"floor,omitempty"`
+	Version int       `json:"v"`
+	Runs    []entry   `json:"runs"`
+	Spent   []int64   `json:"spent,omitempty"` // in order
+	Floor   *int64    `json:"floor,omitempty"`
+	Ahead   *[2]int64 `json:"ahead,omitempty"` // from and to
 }
 
 type entry struct {
@@ -109,6 +111,10 @@ func (r *record) has(tick int64) (bool, error) {
 		return false, fmt.Errorf("%w: tick %v is older than the job's record reaches; check the servers' clocks, and Forget the job if one was ahead",
 			ErrInvalid, utc(tick))
 	}
+	if r.Ahead != nil && r.Ahead[0] <= tick && tick <= r.Ahead[1] {
+		return false, fmt.Errorf("%w: a server whose clock was ahead took too many ticks from %v to %v to tell which; Forget the job to run them",
+			ErrInvalid, utc(r.Ahead[0]), utc(r.Ahead[1]))
+	}
 	return false, nil
 }
 
@@ -132,7 +138,9 @@ func (r *record) add(e entry) {
 	for len(r.Spent) > 0 && (r.Spent[0] < oldest || len(r.Spent) > maxSpent) {
 		if last := len(r.Spent) - 1; r.Spent[0] >= oldest && utc(r.Spent[last]).Sub(utc(oldest)) > time.Hour {
 			// Only a wrong clock claims this many ticks this far ahead. Raising the
-			// floor to them would block the right clocks, so they are forgotten.
+			// floor to them would block the right clocks, so they get a range instead.
+			ahead := cmp.Or(r.Ahead, &[2]int64{math.MaxInt64, math.MinInt64})
+			r.Ahead = &[2]int64{min(ahead[0], r.Spent[last]), max(ahead[1], r.Spent[last])}
 			r.Spent = r.Spent[:last]
 			continue
 		}
@@ -140,5 +148,8 @@ func (r *record) add(e entry) {
 			r.Floor = new(r.Spent[0])
 		}
 		r.Spent = r.Spent[1:]
+	}
+	if r.Ahead != nil && r.Floor != nil && r.Ahead[1] <= *r.Floor {
+		r.Ahead = nil
 	}
 }

@@ -16,6 +16,8 @@ import (
 type line struct {
 	turns list.List   // of chan struct{}, closed on reaching the front; guarded by Locker.mu
 	busy  atomic.Bool // the store's last word was that the lock has a holder
+
+	answered time.Time // when that word came; only the first in line uses it
 }
 
 func (h *Handle) wait(ctx context.Context, m mode) (*lease, error) {
@@ -46,7 +48,7 @@ func (h *Handle) wait(ctx context.Context, m mode) (*lease, error) {
 // waitInLine returns a nil lease and no error if the wait has to start over.
 func (h *Handle) waitInLine(ctx context.Context, m mode) (ls *lease, waited bool, err error) {
 	l := h.locker
-	ln, place, turn := l.joinLine(h.key)
+	ln, place, turn, alone := l.joinLine(h.key)
 	defer l.leaveLine(h.key, ln, place)
 
 	select {
@@ -56,12 +58,14 @@ func (h *Handle) waitInLine(ctx context.Context, m mode) (ls *lease, waited bool
 	case <-ctx.Done():
 		return nil, true, ln.gaveUp(ctx)
 	}
-	if !ln.busy.Load() {
+	if alone { // the lock is likely to be free
 		ls, err = h.acquire(ctx, m, time.Now())
 		if errors.Is(err, errDroppedAtOnce) {
 			return nil, false, nil
 		}
-		ln.busy.Store(err == nil)
+		if err == nil {
+			ln.sawHolder()
+		}
 		if ls != nil || err != nil {
 			return ls, false, err
 		}
@@ -75,11 +79,8 @@ func (h *Handle) waitInLine(ctx context.Context, m mode) (ls *lease, waited bool
 // with no notice.
 func (h *Handle) waitInStore(ctx context.Context, m mode, ln *line) (*lease, error) {
 	l := h.locker
-	ls, err := h.begin(ctx, m, l.newToken())
+	ls, _, err := h.begin(ctx, m, l.newToken())
 	if err != nil {
-		if ctx.Err() != nil {
-			return nil, ln.gaveUp(ctx)
-		}
 		return nil, err
 	}
 	wake := make(chan struct{}, 1)
@@ -89,24 +90,22 @@ func (h *Handle) waitInStore(ctx context.Context, m mode, ln *line) (*lease, err
 	heartbeat := time.NewTicker(driver.Heartbeat)
 	defer heartbeat.Stop()
 
-	answered := time.Now()
 	for ls.err() == nil {
 		sent := time.Now()
 		won, err := l.driver.Queue(ctx, ls.Claim)
 		if err == nil && won {
 			if err = ls.grant(sent); err == nil {
-				ln.busy.Store(true)
+				ln.sawHolder()
 				return ls, nil
 			}
 		}
 		switch {
 		case err == nil:
-			answered = time.Now()
-			ln.busy.Store(true)
-		case errors.Is(err, errTooSlow) && time.Since(answered) < patience:
+			ln.sawHolder()
+		case errors.Is(err, errTooSlow) && time.Since(ln.answered) < patience:
 			ls.nudge()
 		case ctx.Err() != nil, ls.err() != nil: // dealt with below
-		case final(err) || time.Since(answered) >= patience:
+		case final(err) || time.Since(ln.answered) >= patience:
 			ln.busy.Store(false)
 			ls.abandon()
 			return nil, err
@@ -134,6 +133,11 @@ func (h *Handle) waitInStore(ctx context.Context, m mode, ln *line) (*lease, err
 	return nil, nil
 }
 
+func (ln *line) sawHolder() {
+	ln.busy.Store(true)
+	ln.answered = time.Now()
+}
+
 // gaveUp is the error of a waiter whose context has ended.
 func (ln *line) gaveUp(ctx context.Context) error {
 	if ln.busy.Load() {
@@ -142,17 +146,17 @@ func (ln *line) gaveUp(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *Locker) joinLine(key driver.Key) (*line, *list.Element, <-chan struct{}) {
-	turn := make(chan struct{})
+func (l *Locker) joinLine(key driver.Key) (ln *line, place *list.Element, turn chan struct{}, alone bool) {
+	turn = make(chan struct{})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	ln := l.lines[key]
-	if ln == nil {
-		ln = new(line)
+	ln = l.lines[key]
+	if alone = ln == nil; alone {
+		ln = &line{answered: time.Now()}
 		l.lines[key] = ln
 		close(turn)
 	}
-	return ln, ln.turns.PushBack(turn), turn
+	return ln, ln.turns.PushBack(turn), turn, alone
 }
 
 func (l *Locker) leaveLine(key driver.Key, ln *line, place *list.Element) {

@@ -45,13 +45,20 @@ var brokenDrivers = []struct {
 	{"Rule15_Resume", func(d sound) driver.Driver { return extendAnyToken{d} }},
 	{"Rule15_Resume", func(d sound) driver.Driver { return extendShortens{d} }},
 	{"Once_EachTickRunsOnce", func(d sound) driver.Driver { return swapWithoutCompare{d} }},
+	{"Once_SwapCompares", func(d sound) driver.Driver { return swapWithoutCompare{d} }},
+	{"Rule03_OtherTokensChangeNothing", func(d sound) driver.Driver { return extendAnyToken{d} }},
+	{"Rule08_RepeatedQueueFindsItsOwnGrant", func(d sound) driver.Driver { return pollsInsteadOfQueueing{d} }},
+	{"Rule10_WaiterIsWoken", func(d sound) driver.Driver { return neverWakes{d} }},
+	{"Rule10_DeadWaiterLosesItsPlace", func(d sound) driver.Driver { return waiterNeverDies{d} }},
 }
+
+var everyCase = slices.Concat(allCases, driverCases)
 
 func TestEachBrokenDriverIsCaughtByItsCase(t *testing.T) {
 	for _, b := range brokenDrivers {
 		t.Run(fmt.Sprintf("%T", b.wrap(nil)), func(t *testing.T) {
-			i := slices.IndexFunc(allCases, func(c testCase) bool { return c.name == b.caughtBy })
-			complaints := complaintsOf(t, allCases[i], b.wrap)
+			i := slices.IndexFunc(everyCase, func(c testCase) bool { return c.name == b.caughtBy })
+			complaints := complaintsOf(t, everyCase[i], b.wrap)
 			if len(complaints) == 0 {
 				t.Fatalf("%s passed", b.caughtBy)
 			}
@@ -61,7 +68,7 @@ func TestEachBrokenDriverIsCaughtByItsCase(t *testing.T) {
 }
 
 func TestSoundDriverPassesEveryCaseInFakeTime(t *testing.T) {
-	for _, c := range allCases {
+	for _, c := range everyCase {
 		if complaints := complaintsOf(t, c, func(d sound) driver.Driver { return d }); len(complaints) > 0 {
 			t.Errorf("%s: %q", c.name, complaints)
 		}
@@ -77,6 +84,7 @@ func complaintsOf(t *testing.T, c testCase, wrap func(sound) driver.Driver) []st
 			NewLocker:      func(*testing.T) *lock.Locker { return lock.New(wrap(up.Driver())) },
 			NewUnreachable: func(*testing.T) *lock.Locker { return lock.New(wrap(down.Driver())) },
 		})
+		e.newDriver = func() driver.Driver { return wrap(up.Driver()) }
 		var running sync.WaitGroup
 		running.Go(func() { c.check(e) })
 		running.Wait()
@@ -252,4 +260,19 @@ func (d swapWithoutCompare) Swap(ctx ctx, job string, _, next []byte) (bool, err
 			return done, err
 		}
 	}
+}
+
+type neverWakes struct{ sound }
+
+func (d neverWakes) Start(l driver.Listener) driver.Traits { return d.sound.Start(asleep{l}) }
+
+type asleep struct{ driver.Listener }
+
+func (asleep) Wake(string) {}
+
+type waiterNeverDies struct{ sound }
+
+func (d waiterNeverDies) Queue(ctx ctx, c claim) (bool, error) {
+	time.AfterFunc(time.Second, func() { _, _ = d.sound.Queue(ctx, c) }) // on its behalf
+	return d.sound.Queue(ctx, c)
 }

@@ -1,6 +1,7 @@
 // Package conformance checks a lock against the contract of package lock.
 //
-// [Run] checks a backend's Locker, and [RunMutex] any [lock.Mutex]:
+// [Run] checks a backend's Locker, [RunDriver] its driver, and [RunMutex] any
+// [lock.Mutex]:
 //
 //	func TestConformance(t *testing.T) {
 //		conformance.Run(t, conformance.Config{

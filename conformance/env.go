@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
 )
 
 const (
@@ -43,6 +44,7 @@ type env struct {
 	newServer      func() mutexMaker
 	newLocker      func() *lock.Locker
 	newUnreachable func() *lock.Locker // may be nil
+	newDriver      func() driver.Driver
 
 	tasks sync.WaitGroup
 	stop  context.CancelFunc

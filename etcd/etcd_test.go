@@ -14,6 +14,7 @@ import (
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/conformance"
+	"github.com/lock/lock/driver"
 	"github.com/lock/lock/etcd"
 	"github.com/lock/lock/internal/testproxy"
 	"github.com/lock/lock/internal/testserver"
@@ -35,6 +36,12 @@ func TestConformance(t *testing.T) {
 		},
 		Slack: slack,
 	})
+}
+
+func TestDriverConformance(t *testing.T) {
+	t.Parallel()
+	s := shared(t)
+	conformance.RunDriver(t, func(*testing.T) driver.Driver { return etcd.NewDriver(s.admin) })
 }
 
 // A site is a prefix on a server, with a client to look behind the Lockers.

@@ -3,6 +3,7 @@ package memory
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/lock/lock/driver"
@@ -60,13 +61,14 @@ func (m *client) Acquire(_ context.Context, c driver.Claim) (bool, error) {
 }
 
 func (m *client) Queue(_ context.Context, c driver.Claim) (bool, error) {
-	return m.onLock(c.Key, func(sl *slot) bool {
+	won, err := m.onLock(c.Key, func(sl *slot) bool {
 		won := sl.heldBy(c.Token) || sl.join(c.Token, m) && !sl.held()
 		if won {
 			sl.grant(c)
 		}
 		return won
 	})
+	return won, errors.Unwrap(err) // not Refused, so that a wait rides out a short outage
 }
 
 func (m *client) Extend(_ context.Context, c driver.Claim) (bool, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/conformance"
+	"github.com/lock/lock/driver"
 	"github.com/lock/lock/memory"
 )
 
@@ -34,3 +35,9 @@ func TestMutexConformance(t *testing.T) {
 
 // A file with a Test function can't be shown whole as an example.
 func TestTheUnitTestExample(t *testing.T) { testRemindsOnceAnHour(t) }
+
+func TestDriverConformance(t *testing.T) {
+	t.Parallel()
+	store := memory.NewStore()
+	conformance.RunDriver(t, func(*testing.T) driver.Driver { return store.Driver() })
+}

@@ -77,6 +77,9 @@ func (d *store) connect(ctx context.Context) (*conn, error) {
 
 // dial connects as the pool would.
 func (d *store) dial(ctx context.Context) (*conn, error) {
+	if d.pool == nil {
+		return nil, driver.Refused(fmt.Errorf("%w: the Postgres pool is nil", lock.ErrInvalid))
+	}
 	cfg := d.pool.Config()
 	if cfg.BeforeConnect != nil {
 		if err := cfg.BeforeConnect(ctx, cfg.ConnConfig); err != nil {

@@ -157,7 +157,7 @@ func (d *store) Close() error {
 	d.mu.Unlock()
 	d.fences.Close()
 	d.wg.Wait()
-	if d.ownsPool {
+	if d.ownsPool && d.pool != nil {
 		d.pool.Close()
 	}
 	return nil

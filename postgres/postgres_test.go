@@ -15,6 +15,7 @@ import (
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/conformance"
+	"github.com/lock/lock/driver"
 	"github.com/lock/lock/internal/testproxy"
 	"github.com/lock/lock/internal/testserver"
 	"github.com/lock/lock/postgres"
@@ -30,6 +31,19 @@ func TestConformance(t *testing.T) {
 			return postgres.New(db.pool(via(proxy.Addr)))
 		},
 	})
+}
+
+func TestDriverConformance(t *testing.T) {
+	db := newDatabase(t)
+	conformance.RunDriver(t, func(*testing.T) driver.Driver { return postgres.NewDriver(db.admin) })
+}
+
+func TestNilPoolIsInvalid(t *testing.T) {
+	l := postgres.New(nil, postgres.OwnPool())
+	defer l.Close()
+	if ok, err := l.Mutex("a", time.Minute).TryLock(t.Context()); ok || !errors.Is(err, lock.ErrInvalid) {
+		t.Errorf("TryLock = %v, %v", ok, err)
+	}
 }
 
 func TestKeyIsPinnedAndSQLAgrees(t *testing.T) {

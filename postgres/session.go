@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -196,7 +197,7 @@ func (s *session) busyFor() time.Duration {
 func (s *session) do(ctx context.Context, kind batch.Kind, c driver.Claim) (bool, error) {
 	res, err := s.queue.Do(ctx, batch.Op{Kind: kind, Claim: c})
 	if errors.Is(err, lock.ErrClosed) { // the session's queue was, but the Locker may not be
-		err = context.Cause(s.life)
+		err = cmp.Or(context.Cause(s.life), err)
 	}
 	return res.OK, err
 }

@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -35,12 +36,13 @@ func newStore(client goredis.UniversalClient, cfg config) *store {
 	s.notices = newNotices(s)
 	s.route = newNode(s, func(context.Context) (goredis.UniversalClient, error) { return client, nil })
 	switch c := client.(type) {
-	case nil:
-		s.refusal = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid)
 	case *goredis.Ring, *goredis.MultiDBClient:
 		s.refusal = fmt.Errorf("%w: a %T turns from a dead server to another, where held locks look free; use one server, Sentinel or Cluster", lock.ErrUnsafe, c)
 	case *goredis.ClusterClient:
 		s.route = newCluster(s, c)
+	}
+	if v := reflect.ValueOf(client); !v.IsValid() || v.IsZero() {
+		s.refusal, s.ownClient = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid), false
 	}
 	if cfg.replicas != nil && *cfg.replicas < 0 {
 		s.refusal = fmt.Errorf("%w: WithReplicas(%d) is negative", lock.ErrInvalid, *cfg.replicas)
@@ -94,7 +96,7 @@ func (s *store) Evict(ctx context.Context, k driver.Key) error {
 
 func (s *store) Close() (err error) {
 	s.notices.cancel()
-	if s.ownClient && s.client != nil {
+	if s.ownClient {
 		err = s.client.Close() // first, as that interrupts a read that hangs
 	}
 	s.route.Close()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/conformance"
+	"github.com/lock/lock/driver"
 	"github.com/lock/lock/internal/testproxy"
 	"github.com/lock/lock/internal/testserver"
 	"github.com/lock/lock/redis"
@@ -282,6 +283,7 @@ func TestBadSetUpsNameTheirCause(t *testing.T) {
 	for cause, l := range map[string]*lock.Locker{
 		"unsafe store: a *redis.Ring":        open(t, ring, redis.OwnClient()),
 		"invalid argument: the Redis client": open(t, nil),
+		"client is nil":                      open(t, (*goredis.Client)(nil), redis.OwnClient()),
 		"invalid argument: WithReplicas(-1)": open(t, connect(t, addr), redis.WithReplicas(-1)),
 		"NOAUTH":                             open(t, connect(t, addr)),
 		"WRONGPASS":                          open(t, wrongPassword, redis.OwnClient()),
@@ -291,4 +293,10 @@ func TestBadSetUpsNameTheirCause(t *testing.T) {
 			t.Errorf("TryLock = %v, %v; want %q", ok, err, cause)
 		}
 	}
+}
+
+func TestDriverConformance(t *testing.T) {
+	t.Parallel()
+	client := connect(t, testserver.SharedRedis(t).Addr)
+	conformance.RunDriver(t, func(*testing.T) driver.Driver { return redis.NewDriver(client) })
 }

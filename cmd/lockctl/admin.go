@@ -18,7 +18,7 @@ func (a *app) onName(cmd *cobra.Command, do func(ctx context.Context, locker *lo
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
-			return usage(cmd)
+			return usage(cmd, "give one name")
 		}
 		return a.withLocker(cmd.Context(), func(locker *lock.Locker) error { return do(cmd.Context(), locker, args[0]) })
 	}
@@ -52,6 +52,7 @@ func (a *app) statusCommand() *cobra.Command {
 			_, err = fmt.Printf("%q is held by %s\n", name, escape(h.String()))
 		default:
 			_, err = fmt.Printf("%q is free\n", name)
+			mentionJob(ctx, locker, name)
 		}
 		return err
 	})
@@ -122,8 +123,21 @@ func (a *app) unlockCommand() *cobra.Command {
 		return nil
 	}
 	return a.onName(cmd, func(ctx context.Context, locker *lock.Locker, name string) error {
+		mentionJob(ctx, locker, name)
 		return locker.ForceUnlock(ctx, name)
 	})
+}
+
+// mentionJob is for somebody who takes a job for the lock of the same name.
+func mentionJob(ctx context.Context, locker *lock.Locker, name string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	runs, _ := locker.Runs(ctx, name)
+	for _, r := range runs {
+		if r.Outcome == lock.Running {
+			say("the job %q, which is apart from the lock of that name, is running on %s", name, server(r))
+		}
+	}
 }
 
 func (a *app) forgetCommand() *cobra.Command {

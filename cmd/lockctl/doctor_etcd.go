@@ -41,9 +41,9 @@ func (r *report) etcd(ctx context.Context, store *storeurl.Etcd) error {
 		}
 	}
 	if voters < 3 {
-		r.warn(fmt.Sprintf("the cluster has %d of the 3 members that it takes to outlive one, and locks are lost while it is down", voters), "run 3 or 5 members")
+		r.warn(fmt.Sprintf("the cluster has %d of the 3 members that it takes to outlive one, so nothing can be locked or renewed while one is down", voters), "run 3 or 5 members")
 	} else if len(client.Endpoints()) == 1 {
-		r.warn("the URL has one endpoint, so locks are lost if that is one member and it fails", "list them all: etcd://host,host,host")
+		r.warn("the URL has one endpoint, so locking stops if that is one member and it fails", "list them all: etcd://host,host,host")
 	}
 	for _, problem := range status.GetErrors() {
 		fix := "see etcdctl endpoint status --cluster, and the members' logs"

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/cmd/lockctl/internal/child"
@@ -28,6 +29,9 @@ func (e *exit) Error() string { return fmt.Sprintf("exit status %d", e.code) }
 func storeError(err error) error {
 	if _, decided := errors.AsType[*exit](err); decided || err == nil || errors.Is(err, lock.ErrInvalid) {
 		return err
+	}
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: the server hung up; check the URL's scheme and port, and whether it needs TLS", err)
 	}
 	return &exit{exitUnavailable, err}
 }

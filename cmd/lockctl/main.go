@@ -64,6 +64,12 @@ not found), 64 usage, 69 store unreachable or unsafe, 75 busy, 76 lock lost.`,
 	root.PersistentFlags().StringVar(&a.url, "url", "", "the store's `URL` (default $LOCK_URL, which ps doesn't show)")
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "say who has the lock or the tick")
 	root.AddCommand(a.runCommand(), a.onceCommand(), a.statusCommand(), a.runsCommand(), a.unlockCommand(), a.forgetCommand(), a.doctorCommand())
+
+	cobra.EnableCaseInsensitive = true
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil { // else an unknown shell gets help, and exit code 0
+		completion.RunE = func(cmd *cobra.Command, _ []string) error { return usage(cmd, "name bash, zsh, fish or powershell") }
+	}
 	return root
 }
 

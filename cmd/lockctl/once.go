@@ -32,6 +32,9 @@ A tick that comes while the last run is still going is skipped.`,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		when.hasCron, when.hasZone = cmd.Flags().Changed("cron"), cmd.Flags().Changed("tz")
+		if when.hasCron && cmd.Flags().Changed("every") {
+			return usage(cmd, "give --cron or --every, not both")
+		}
 		tick, err := when.tick(time.Now())
 		if err != nil {
 			return err
@@ -54,7 +57,6 @@ A tick that comes while the last run is still going is skipped.`,
 	cmd.Flags().Var(&when.every, "every", "run once in each interval of this length, counted from 1970 UTC")
 	cmd.Flags().StringVar(&when.zone, "tz", "", "the time `ZONE` of --cron (default $CRON_TZ, else UTC), or local")
 	cmd.Flags().BoolVar(&overlap, "allow-overlap", false, "run even if an earlier run is still going")
-	cmd.MarkFlagsMutuallyExclusive("cron", "every")
 	return cmd
 }
 

@@ -71,6 +71,7 @@ func TestTicksOverlapOnlyIfAllowed(t *testing.T) {
 		time.Sleep(20 * time.Millisecond)
 		s.start("once", s.name, "--every", "10ms", "--allow-overlap", "--", "false").exits(1, "")
 		s.contains(s.ok("runs", s.name), "running", "skipped", "failed")
+		s.start("status", s.name).exits(0, "is running on")
 		s.must(first.Process.Signal(syscall.SIGTERM))
 		first.exits(143, "")
 	})

@@ -21,16 +21,20 @@ func TestUsageErrorsNameTheirCauseAndHideThePassword(t *testing.T) {
 		"run x --url memory:// -- true":              "memory://",
 		"run x --url mysql://u:hunter2@h -- true":    "must start with",
 		"run x --url redis://:hun/hunter2@h -- true": "%2F",
-		"run x true":                                      "usage: lockctl run",
-		"run x --":                                        "usage: lockctl run",
+		"run x true":                                      "put -- before",
+		"run x --":                                        "command is missing",
 		"run x --wait 5 -- true":                          "--wait=30",
 		"run x --ttl soon -- true":                        "want seconds",
 		"run x --ttl 8d -- true":                          "7 days",
 		"run x --conflict-exit-code 256 -- true":          "out of range",
-		"once x --cron @daily --every 1h -- true":         "cron every",
+		"once x --cron @daily --every 1h -- true":         "not both",
 		"once x --cron @sometimes -- true":                "@sometimes",
 		"once x --cron @hourly --tz Mars/Olympus -- true": "Mars/Olympus",
 		"once x --tz UTC -- true":                         "goes with --cron",
+		"run -w 5 -- true":                                "--wait=30",
+		"run -- true":                                     "name is missing",
+		"once x --every 2 days -- true":                   `"days" is one argument too many`,
+		"completion tcsh":                                 "tcsh",
 		"status":                                          "usage: lockctl status",
 		"redis://:hunter2@h status x":                     "unknown command",
 		"-url=postgres://h?password=hunter2 doctor":       "unknown",
@@ -44,7 +48,7 @@ func TestUsageErrorsNameTheirCauseAndHideThePassword(t *testing.T) {
 		t.Error(help)
 	}
 	s.contains(s.ok("--version"), "lockctl version")
-	s.contains(s.ok("completion", "bash"), "__start_lockctl")
+	s.contains(s.ok("completion", "Bash"), "__start_lockctl")
 }
 
 func TestTLSAndPasswordsWorkAndAWrongOrDeadStoreRunsNothing(t *testing.T) {

@@ -37,18 +37,31 @@ func (t *task) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&t.fence, "fence", false, "give the command a fencing token in LOCK_FENCE")
 	cmd.DisableFlagsInUseLine = true
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		dash := cmd.ArgsLenAtDash()
-		if dash == 2 && cmd.Flags().Changed("wait") {
-			return errors.New("--wait takes its time after an equals sign, as in --wait=30")
-		}
-		if dash != 1 || len(args) < 2 {
-			return usage(cmd)
+		switch dash := cmd.ArgsLenAtDash(); {
+		case dash < 0:
+			return usage(cmd, "put -- before the command")
+		case waitsForATime(os.Args[1:], args[:dash]):
+			return usage(cmd, "--wait takes its time after an equals sign, as in --wait=30")
+		case dash == 0:
+			return usage(cmd, "the name is missing")
+		case dash > 1:
+			return usage(cmd, fmt.Sprintf("%q is one argument too many: quote values that have spaces", args[1]))
+		case len(args) == 1:
+			return usage(cmd, "the command is missing")
 		}
 		return nil
 	}
 }
 
-func usage(cmd *cobra.Command) error { return fmt.Errorf("usage: %s", cmd.UseLine()) }
+// waitsForATime spots flock's "-w 5", whose 5 would be taken for the lock's name.
+func waitsForATime(words, names []string) bool {
+	i := slices.IndexFunc(words, func(word string) bool { return word == "-w" || word == "--wait" || word == "--" })
+	return i >= 0 && words[i] != "--" && slices.Contains(names, words[i+1]) && new(duration).Set(words[i+1]) == nil
+}
+
+func usage(cmd *cobra.Command, fault string) error {
+	return fmt.Errorf("%s; usage: %s", fault, cmd.UseLine())
+}
 
 // perform calls take, which is to get a lock and call t.run under it. args are the
 // name and the command.
@@ -59,6 +72,9 @@ func (t *task) perform(a *app, args []string, take func(context.Context, *lock.L
 	}
 	t.name, t.signals = args[0], child.Notify()
 	if t.command, err = child.Prepare(args[1:]); err != nil {
+		if strings.ContainsAny(args[1], " =|") {
+			err = fmt.Errorf("%w; for shell syntax, write -- sh -c '...'", err)
+		}
 		return err
 	}
 	defer t.command.Close()

@@ -58,7 +58,7 @@ func (t timetable) cronTick(now time.Time) (time.Time, error) {
 	}
 	tick := s.Nearest(now)
 	if off := now.Sub(tick).Abs(); off > maxOffset {
-		return time.Time{}, fmt.Errorf("it is %s, %v from the nearest tick of %q; the likely cause is the time zone, taken to be %s: set --tz to the one that cron uses",
+		return time.Time{}, fmt.Errorf("it is %s, %v from the nearest tick of %q; the likely cause is the time zone, taken to be %s: set --tz to the one that cron uses, or leave out --cron to run the job now",
 			now.In(zone).Format("15:04 MST"), off.Round(time.Second), t.cron, zone)
 	}
 	return tick, nil
