@@ -50,7 +50,7 @@ func (t *task) next(ctx context.Context) *step {
 func (t *task) acquire(ctx context.Context) *step {
 	switch {
 	case !t.looked:
-		return t.grant(ctx, t.store.keys.freeKey(t.dir, nil), absent(t.dir).WithPrefix())
+		return t.grant(ctx, t.store.keys.freeKey(t.dir, nil), empty(t.dir))
 	case t.at.first():
 		return t.grant(ctx, t.at.key, t.unchanged())
 	case t.at.exists():
@@ -204,7 +204,7 @@ func (t *task) swap() *step {
 	key := t.store.keys.job(t.Name)
 	guard, change := absent(key), clientv3.OpDelete(key)
 	if len(t.Prev) > 0 {
-		guard = clientv3.Compare(clientv3.Value(key), "=", string(t.Prev))
+		guard = holds(key, string(t.Prev))
 	}
 	if len(t.Next) > 0 {
 		change = clientv3.OpPut(key, string(t.Next))

@@ -114,7 +114,7 @@ func (t *task) observe(reply *pb.RangeResponse) {
 // unchanged guards a write to the task's key. Since each write changes the
 // revision, none can undo a later one, or touch the key's next use.
 func (t *task) unchanged() clientv3.Cmp {
-	return clientv3.Compare(clientv3.ModRevision(t.at.key), "=", t.at.modified)
+	return modifiedAt(t.at.key, t.at.modified)
 }
 
 // grant is a step that makes key the holder's, on a lease that lasts for the TTL.
@@ -155,15 +155,9 @@ func (t *task) join(ctx context.Context) *step {
 
 // leave is a step that deletes the task's key, and gives the answer ok.
 func (t *task) leave(ok bool) *step {
-	ours := clientv3.Compare(clientv3.Value(t.at.key), "=", t.Token)
+	ours := holds(t.at.key, t.Token)
 	return t.write([]clientv3.Cmp{ours}, []clientv3.Op{clientv3.OpDelete(t.at.key)}, func(int64) {
 		t.at = place{}
 		t.answer(ok)
 	})
-}
-
-func absent(key string) clientv3.Cmp { return createdAt(key, 0) }
-
-func createdAt(key string, revision int64) clientv3.Cmp {
-	return clientv3.Compare(clientv3.CreateRevision(key), "=", revision)
 }
