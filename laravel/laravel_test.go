@@ -12,13 +12,17 @@ import (
 	_ "time/tzdata"
 
 	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/internal/testserver"
 	"github.com/lock/lock/laravel"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	logging.Disable()
+	testserver.Main(m)
+}
 
 // The settings of testdata/app.php.
 const prefix = "laravel_database_laravel_cache:"

@@ -8,39 +8,72 @@ import (
 
 // A blocked statement keeps its snapshot, which holds back VACUUM in the whole
 // database, and a standby leader waits for weeks. So whenever the longest wait for a
-// lock reaches requeueEvery, all its waiters queue again. They go one by one, front
-// first and timed by the server's clock, which leaves them in the same order.
+// lock reaches requeueEvery, all its waiters queue again. Each goes when it is at the
+// front and the one before it is back, which leaves them in the same order.
 const (
 	requeueEvery = 5 * time.Minute
-	requeueStep  = 100 * time.Millisecond
+	requeuePoll  = 50 * time.Millisecond
+
+	// requeuePatience is how long a queue may stand still before a waiter goes out
+	// of turn: the one ahead may be frozen, or another program.
+	requeuePatience = 3 * time.Second
 )
 
-// queueAge gives how many waiters are ahead of a backend, and the longest wait in ms.
-const queueAge = `with waits as (select * from pg_locks where locktype = 'advisory' and not granted)
-select count(*) filter (where other.waitstart < me.waitstart), (extract(epoch from now() - min(other.waitstart)) * 1000)::int8
+const selectPlace = `with waits as (select * from pg_locks where locktype = 'advisory' and not granted)
+select count(*) filter (where other.waitstart < me.waitstart), count(*),
+	(extract(epoch from now() - min(other.waitstart)) * 1000)::int8
 from waits me join waits other using (database, classid, objid) where me.pid = $1`
+
+// A place is where a waiter stands in the server's queue.
+type place struct {
+	ahead, waiters int
+	longest        time.Duration
+}
+
+// place returns no waiters if this one is not queued, or if that can't be found out.
+func (w *waiter) place(ctx context.Context) (p place) {
+	if rows, err := w.session.d.read(ctx, selectPlace, w.session.conn.pid); err == nil {
+		p.ahead, _ = strconv.Atoi(rows[0][0])
+		p.waiters, _ = strconv.Atoi(rows[0][1])
+		ms, _ := strconv.Atoi(rows[0][2])
+		p.longest = time.Duration(ms) * time.Millisecond
+	}
+	return p
+}
 
 // requeueInTurn stops the waiter when it is due to queue again, which the Locker's
 // next call of Queue has it do.
 func (w *waiter) requeueInTurn(ctx context.Context) {
-	d := w.session.d
-	look := max(d.requeueEvery/30, checkWaitEvery) // seldom, as pg_locks may be long
-	for due := false; ctx.Err() == nil; {
-		pause := look
-		if rows, err := d.read(ctx, queueAge, w.session.conn.pid); err == nil {
-			ahead, _ := strconv.Atoi(rows[0][0])
-			longest, _ := strconv.Atoi(rows[0][1])
-			left := d.requeueEvery - time.Duration(longest)*time.Millisecond%d.requeueEvery
-			if due = left < 2*look; due {
-				pause = left + time.Duration(ahead)*requeueStep
-			}
+	defer w.stop()
+	every := w.session.d.requeueEvery
+	look := max(every/30, checkWaitEvery) // seldom, as pg_locks may be long
+	var before place
+	for due := false; !due; {
+		before = w.place(ctx)
+		pause := every - before.longest%every
+		if due = pause < 2*look; !due {
+			pause = look
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-		if due {
-			w.stop()
+		if !sleep(ctx, pause) {
+			return
 		}
 	}
+	for last, moved := before, time.Now(); time.Since(moved) < requeuePatience; {
+		p := w.place(ctx)
+		if p.ahead == 0 && p.waiters >= before.waiters || !sleep(ctx, requeuePoll) {
+			return
+		}
+		if p.ahead < last.ahead {
+			last, moved = p, time.Now()
+		}
+	}
+}
+
+// sleep reports whether ctx lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -227,10 +227,7 @@ func (w *waiter) watch(ctx context.Context) {
 			s.endLocked(errLeftQueue)
 		}
 		d.mu.Unlock()
-		select {
-		case <-time.After(checkWaitEvery):
-		case <-ctx.Done():
-		}
+		sleep(ctx, checkWaitEvery)
 	}
 }
 

@@ -100,7 +100,7 @@ func TestLongWaitsLetVacuumGoOnAndKeepTheirOrder(t *testing.T) {
 	h := db.take(db.locker(), "a", time.Hour)
 	var turns []func() *lock.Handle
 	for range 3 {
-		turns = append(turns, db.queue(db.lockerOn(db.pool(), postgres.RequeueEvery(4*time.Second)), "a", time.Hour))
+		turns = append(turns, db.queue(db.lockerOn(db.pool(), postgres.RequeueEvery(6*time.Second)), "a", time.Hour))
 	}
 	written := db.number("select txid_current()")
 	db.within(15*time.Second, "every waiter has a newer snapshot", func() bool {
