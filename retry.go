@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/sleep"
 )
 
 const (
@@ -45,7 +46,7 @@ func retrySince(ctx context.Context, began time.Time, try func(context.Context) 
 	limit, cancel := context.WithDeadline(ctx, began.Add(patience))
 	defer cancel()
 	for _, pause := range retryPauses {
-		if final(err) || !sleep(limit, pause) {
+		if final(err) || !sleep.For(limit, pause) {
 			break
 		}
 		next := try(limit)
@@ -78,13 +79,4 @@ func withContextError(ctx context.Context, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ctx.Err(), err)
-}
-
-// sleep reports whether ctx lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

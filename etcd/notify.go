@@ -4,14 +4,14 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/sleep"
 )
 
-// notices is a Locker's watches: one for each waiter, on the key just ahead of it,
+// notices is a Locker's watches: two for each waiter, on the key just ahead of it,
 // and one for all evictions. They only save time: heartbeats and renewals find out
 // the same things.
 type notices struct {
@@ -58,7 +58,7 @@ func (n *notices) watchEvictions(revision int64) {
 }
 
 func (n *notices) relayEvictions(from int64) {
-	for ok := true; ok; ok, from = pause(n.life), 0 {
+	for ok := true; ok; ok, from = sleep.For(n.life, driver.Heartbeat), 0 {
 		// Progress reports keep a reconnect from replaying all of history.
 		for r := range n.client.Watch(n.life, n.evicted, clientv3.WithPrefix(), clientv3.WithRev(from),
 			clientv3.WithFilterDelete(), clientv3.WithCreatedNotify(), clientv3.WithProgressNotify()) {
@@ -93,7 +93,7 @@ func (n *notices) watchAhead(token, ahead string) {
 	// one in a hundred is still left behind, by a write that lands as it is set up.
 	for _, looks := range []bool{false, true} {
 		n.running.Go(func() {
-			for ok := true; ok; ok = pause(ctx) {
+			for ok := true; ok; ok = sleep.For(ctx, driver.Heartbeat) {
 				for r := range n.client.Watch(ctx, ahead, clientv3.WithFilterPut(), clientv3.WithCreatedNotify()) {
 					if len(r.Events) > 0 && !w.gone.Swap(true) {
 						w.movedUp.Store(true)
@@ -129,13 +129,4 @@ func (n *notices) close() {
 	n.end()
 	n.mu.Unlock()
 	n.running.Wait()
-}
-
-// pause spaces out attempts at a watch, and reports whether it is still wanted.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(driver.Heartbeat):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

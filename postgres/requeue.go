@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 	"time"
+
+	"github.com/lock/lock/internal/sleep"
 )
 
 // A blocked statement keeps its snapshot, which holds back VACUUM in the whole
@@ -54,26 +56,17 @@ func (w *waiter) requeueInTurn(ctx context.Context) {
 		if due = pause < 2*look; !due {
 			pause = look
 		}
-		if !sleep(ctx, pause) {
+		if !sleep.For(ctx, pause) {
 			return
 		}
 	}
 	for last, moved := before, time.Now(); time.Since(moved) < requeuePatience; {
 		p := w.place(ctx)
-		if p.ahead == 0 && p.waiters >= before.waiters || !sleep(ctx, requeuePoll) {
+		if p.ahead == 0 && p.waiters >= before.waiters || !sleep.For(ctx, requeuePoll) {
 			return
 		}
 		if p.ahead < last.ahead {
 			last, moved = p, time.Now()
 		}
 	}
-}
-
-// sleep reports whether ctx lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

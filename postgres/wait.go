@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lock/lock/driver"
+	"github.com/lock/lock/internal/sleep"
 )
 
 const (
@@ -227,7 +228,7 @@ func (w *waiter) watch(ctx context.Context) {
 			s.endLocked(errLeftQueue)
 		}
 		d.mu.Unlock()
-		sleep(ctx, checkWaitEvery)
+		sleep.For(ctx, checkWaitEvery)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/lock/lock"
 	"github.com/lock/lock/driver"
 	"github.com/lock/lock/internal/batch"
+	"github.com/lock/lock/internal/sleep"
 )
 
 // A cluster has a node for each primary and follows redirections itself, because
@@ -82,12 +83,8 @@ func (c *cluster) Do(ctx context.Context, op batch.Op) (batch.Result, error) {
 		if traced == "" && !moved || time.Since(began) > driver.Timeout/2 {
 			return res, err
 		}
-		if moved || hop > 0 {
-			select {
-			case <-time.After(10 * time.Millisecond):
-			case <-ctx.Done():
-				return res, ctx.Err()
-			}
+		if (moved || hop > 0) && !sleep.For(ctx, 10*time.Millisecond) {
+			return res, ctx.Err()
 		}
 	}
 }

@@ -189,8 +189,8 @@ func (c *check) probe(earlier *server, managed manager) *server {
 			s.replicas, s.shortSince = earlier.replicas, since
 		}
 	}
-	// Where failover is automatic, so does one that lost its replicas before we
-	// came. Elsewhere we don't ask for Stats, which could be the trace of a backup.
+	// Where failover is automatic, a primary that lost its replicas before we came
+	// counts too. Elsewhere we don't ask for Stats, which could be a backup's trace.
 	if number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
 		s.replicated = true
 	}
