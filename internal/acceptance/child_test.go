@@ -27,7 +27,7 @@ type child struct {
 
 var roles = map[string]func(child) error{
 	"count": child.count, "hold": child.hold, "wait": child.wait, "crowd": child.crowd,
-	"resume": child.resume, "fire": child.fire, "stall": child.stall,
+	"resume": child.resume, "fire": child.fire, "stall": child.stall, "fence": child.fence,
 }
 
 func playRole(role, url, name, arg string) error {
@@ -143,6 +143,20 @@ func (c child) stall() error {
 		return nil
 	}, lock.RunTTL(holdTTL))
 	return err
+}
+
+// fence draws one at the instant that it is given, on a name of its own.
+func (c child) fence() error {
+	at, err := time.Parse(time.RFC3339Nano, c.arg)
+	if err != nil {
+		return err
+	}
+	return c.locker.Mutex(fmt.Sprint(c.name, os.Getpid()), time.Minute).Do(c.ctx, func(ctx context.Context) error {
+		time.Sleep(time.Until(at))
+		fence, err := lock.Fence(ctx)
+		fmt.Println(fence)
+		return err
+	})
 }
 
 func nothing(context.Context) error { return nil }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lock/lock"
+	"github.com/lock/lock/internal/testserver"
 )
 
 func TestEightProcessesCountToFourThousand(t *testing.T) {
@@ -89,6 +90,23 @@ func TestDeadAndFrozenWaitersDelayTheRestByFiveSecondsAtMost(t *testing.T) {
 		s.must(successor.Unlock(s.ctx))
 		frozen.finish()
 	})
+}
+
+func TestTenProcessesCreateThePostgresSchemaAtOnce(t *testing.T) {
+	t.Parallel()
+	s := store{T: t, URL: testserver.Postgres(t).URL, ctx: t.Context(), name: "first-use"}
+	at := time.Now().Add(2 * time.Second).Format(time.RFC3339Nano)
+	var users []process
+	for range 10 {
+		users = append(users, s.spawn("fence", at))
+	}
+	var fences []string
+	for _, p := range users {
+		fences = append(fences, p.finish()...)
+	}
+	if slices.Sort(fences); len(slices.Compact(slices.Clone(fences))) != 10 {
+		t.Errorf("the fences were %v", fences)
+	}
 }
 
 func TestAnotherProcessResumesByToken(t *testing.T) {
