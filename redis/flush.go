@@ -26,7 +26,7 @@ type node struct {
 
 func newNode(s *store, client func(context.Context) (goredis.UniversalClient, error)) *node {
 	n := &node{store: s, client: client, guard: guard{fixed: s.replicas}}
-	n.Queue = batch.New(batch.Config{Workers: 6, Size: 256, Flush: n.flush})
+	n.Queue = batch.New(batch.Config{Workers: 6, Size: 256, Worthwhile: 16, Flush: n.flush})
 	return n
 }
 

@@ -1,15 +1,13 @@
 // Package batch is group commit for the server backends.
 //
 // A lone request goes out at once. Requests that arrive while others are in
-// flight leave together, with no timer and no added delay. Requests are sent by
-// the queue's own goroutines, so a caller can give up at any moment without
-// disturbing a connection that others share.
+// flight leave together. They are sent by the queue's own goroutines, so a caller
+// can give up at any moment without disturbing a connection that others share.
 package batch
 
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
 	"time"
 
@@ -23,6 +21,10 @@ var errNoAnswer = fmt.Errorf("no answer from the store in %v", driver.Timeout)
 type Config struct {
 	Workers int // batches in flight at once
 	Size    int // ops in a batch, at most
+
+	// Worthwhile is how many ops are worth a request of their own while a larger one
+	// is in flight. The more a request costs beside its ops, the higher it should be.
+	Worthwhile int
 
 	// Flush sends ops and fills in their results; a returned error fails them all.
 	// No key is in two ops of a batch, nor in two batches in flight, except that an
@@ -44,8 +46,8 @@ type Queue struct {
 	backlog backlog
 	workers int
 	idle    int
-	crowd   int             // the most calls at once, lately
 	limit   context.Context // see timeLimit
+	gathering
 }
 
 // A call is an Op with a caller waiting for it.
@@ -54,10 +56,11 @@ type call struct {
 	done chan struct{}
 
 	// Guarded by Queue.mu.
-	sent    bool
-	gone    bool    // the caller has stopped waiting
-	sharers []*call // acquires that this acquire's answer will settle as busy
-	parked  []*call // calls on the same key, held back until this one settles
+	sent     bool
+	gone     bool    // the caller has stopped waiting
+	expected bool    // counted in gathering.waking
+	sharers  []*call // acquires that this acquire's answer will settle as busy
+	parked   []*call // calls on the same key, held back until this one settles
 }
 
 func (c *call) isGone() bool { return c.gone }
@@ -88,6 +91,11 @@ func (q *Queue) Do(ctx context.Context, op Op) (Result, error) {
 
 	select {
 	case <-c.done:
+		if c.expected { // which was set before the answer was sent
+			q.mu.Lock()
+			q.resumed(c)
+			q.mu.Unlock()
+		}
 		res, err := c.Result, c.Err
 		c.Op = Op{}
 		q.calls.Put(c)
@@ -122,6 +130,7 @@ func (q *Queue) abandon(c *call, err error) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	c.gone = true
+	q.resumed(c)
 	if c.sent {
 		return err
 	}
@@ -150,6 +159,7 @@ func (q *Queue) timeLimit() context.Context {
 // dispatch gets a worker on its way to the backlog, if there is one to spare.
 func (q *Queue) dispatch() {
 	switch {
+	case q.holdBack():
 	case q.idle > 0:
 		q.idle--
 		q.ready.Signal()
@@ -157,15 +167,6 @@ func (q *Queue) dispatch() {
 		q.workers++
 		q.wg.Go(q.work)
 	}
-}
-
-// share returns the size of the next batch. One worker that took all the calls would
-// leave this process and the store working by turns, instead of side by side.
-func (q *Queue) share() int {
-	const least = 8 // fewer aren't worth a request of their own
-	q.crowd = max(q.backlog.len()+len(q.backlog.flying), q.crowd-1-q.crowd/16)
-	parts := min(q.cfg.Workers, 3) // further workers are for a store that is far away
-	return min(max((q.crowd+parts-1)/parts, least), q.cfg.Size)
 }
 
 func (q *Queue) work() {
@@ -176,18 +177,13 @@ func (q *Queue) work() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.life.Err() == nil {
-		calls = q.backlog.take(calls[:0], q.share())
+		calls = q.nextBatch(calls[:0])
 		if len(calls) == 0 {
 			if q.limit == nil {
 				break
 			}
 			q.idle++
 			q.ready.Wait()
-			if q.crowd > 1 { // more callers are probably about to run
-				q.mu.Unlock()
-				runtime.Gosched()
-				q.mu.Lock()
-			}
 			continue
 		}
 		if !q.backlog.empty() {
@@ -209,11 +205,11 @@ func (q *Queue) work() {
 			answered[0].done <- struct{}{}
 			continue
 		}
+		q.expect(answered)
 		q.mu.Unlock()
 		for _, c := range answered {
 			c.done <- struct{}{}
 		}
-		runtime.Gosched() // those just woken fill the next batch
 		q.mu.Lock()
 	}
 	q.workers--

@@ -30,7 +30,7 @@ type rig struct {
 func withRig(t *testing.T, workers, size int, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := new(rig)
-		r.Queue = New(Config{Workers: workers, Size: size, Flush: func(_ context.Context, ops []*Op) error {
+		r.Queue = New(Config{Workers: workers, Size: size, Worthwhile: 3, Flush: func(_ context.Context, ops []*Op) error {
 			var tokens string
 			for _, op := range ops {
 				op.OK, tokens = true, tokens+op.Token
@@ -167,7 +167,7 @@ func TestEachCallerGetsItsOwnAnswerAndNoKeyIsInFlightTwice(t *testing.T) {
 	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
 			var flying sync.Map
-			q := New(Config{Workers: 3, Size: 4, Flush: func(_ context.Context, ops []*Op) error {
+			q := New(Config{Workers: 3, Size: 4, Worthwhile: 2, Flush: func(_ context.Context, ops []*Op) error {
 				for _, op := range ops {
 					if _, twice := flying.LoadOrStore(op.Key, op); twice {
 						t.Errorf("seed %d: %s is in flight twice", seed, op.Name)
@@ -198,6 +198,11 @@ func TestEachCallerGetsItsOwnAnswerAndNoKeyIsInFlightTwice(t *testing.T) {
 				})
 			}
 			callers.Wait()
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			if q.waking != 0 {
+				t.Errorf("seed %d: %d callers are still expected", seed, q.waking)
+			}
 		})
 	}
 }
