@@ -47,13 +47,13 @@ func (b *barrier) pass(ctx context.Context) (clientv3.Cmp, error) {
 		if err != nil {
 			return clientv3.Cmp{}, err
 		}
-		put, err := ask(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
+		written, err := ask(ctx, func(ctx context.Context) (*clientv3.PutResponse, error) {
 			return b.client.Put(ctx, b.key, "", clientv3.WithLease(l.id))
 		})
 		if err != nil {
 			return clientv3.Cmp{}, err
 		}
-		revision = put.Header.Revision
+		revision = written.Header.Revision
 		b.mu.Lock()
 		b.revision, b.stopped = revision, max(b.stopped, lost)
 		b.mu.Unlock()

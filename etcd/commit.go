@@ -25,20 +25,21 @@ const (
 // Each write usually has a nested transaction, so that its guards stop only itself.
 // But etcd is much quicker with no nesting, so while guards have been holding they
 // are pooled. If one then fails, nothing is applied and the steps are planned again.
-func (s *store) commit(ctx context.Context, steps []*step) error {
+func (s *store) commit(ctx context.Context, w *workspace, steps []*step) error {
 	current, err := s.barrier.pass(ctx)
 	if err != nil {
 		return err
 	}
 	flat := s.canPool(steps)
-	guards, ops := append(make([]clientv3.Cmp, 0, 1+len(steps)), current), make([]clientv3.Op, 0, len(steps))
+	guards, ops := append(w.guards[:0], current), w.ops[:0]
 	for _, st := range steps {
-		if flat || st.guards == nil {
+		if flat || st.isRead() {
 			guards, ops = append(guards, st.guards...), append(ops, st.ops...)
 		} else {
 			ops = append(ops, clientv3.OpTxn(st.guards, st.ops, nil))
 		}
 	}
+	w.guards, w.ops = guards, ops
 	reply, err := ask(ctx, func(ctx context.Context) (*clientv3.TxnResponse, error) {
 		return s.client.Txn(ctx).If(guards...).Then(ops...).Commit()
 	})
@@ -59,15 +60,15 @@ func (s *store) commit(ctx context.Context, steps []*step) error {
 		return nil
 	}
 	for _, st := range steps {
-		if flat || st.guards == nil {
-			st.then(replies[len(st.ops)-1], revision)
+		if flat || st.isRead() {
+			st.taken(replies, revision)
 			replies = replies[len(st.ops):]
 			continue
 		}
 		txn := replies[0].GetResponseTxn()
 		replies = replies[1:]
 		if txn.Succeeded {
-			st.then(txn.Responses[len(st.ops)-1], revision)
+			st.taken(txn.Responses, revision)
 			continue
 		}
 		s.contended.Store(new(time.Now()))
@@ -95,7 +96,7 @@ func (s *store) canPool(steps []*step) bool {
 func (s *store) noteLost(steps []*step) {
 	var longest time.Duration
 	for _, st := range steps {
-		if st.guards != nil {
+		if !st.isRead() {
 			longest = max(longest, st.task.TTL, waiterTTL)
 		}
 	}

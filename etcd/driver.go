@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,15 +24,16 @@ var (
 // store is the [driver.Driver]. Every request goes through a batch queue.
 type store struct {
 	batch.Methods
-	client    *clientv3.Client
-	ownClient bool
-	keys      layout
-	queue     *batch.Queue
-	places    *places
-	leases    *leases
-	barrier   *barrier
-	notices   *notices
-	contended atomic.Pointer[time.Time] // when a guard last failed
+	client     *clientv3.Client
+	ownClient  bool
+	keys       layout
+	queue      *batch.Queue
+	places     *places
+	leases     *leases
+	barrier    *barrier
+	notices    *notices
+	workspaces sync.Pool
+	contended  atomic.Pointer[time.Time] // when a guard last failed
 }
 
 func newStore(client *clientv3.Client, cfg config) *store {
@@ -45,7 +47,7 @@ func newStore(client *clientv3.Client, cfg config) *store {
 	}
 	s.Methods = s.do
 	s.barrier = &barrier{client: client, leases: s.leases, key: s.keys.barrier()}
-	s.queue = batch.New(batch.Config{Workers: workers, Size: batchSize, Flush: s.flush})
+	s.queue = batch.New(batch.Config{Workers: workers, Size: batchSize, Worthwhile: worthwhile, Flush: s.flush})
 	return s
 }
 

@@ -16,7 +16,10 @@ import (
 )
 
 const (
-	workers = 2
+	workers = 3
+
+	// Each transaction costs a disk write and much else, however few its operations.
+	worthwhile = 32
 
 	// By default etcd allows a transaction 128 operations, less those of its widest
 	// nested one, and 1.5 MiB.
@@ -51,13 +54,29 @@ func ask[T any](ctx context.Context, call func(context.Context) (T, error)) (T, 
 	return answer, err
 }
 
+// A workspace is a flush's memory, which a later flush uses again.
+type workspace struct {
+	tasks  []*task
+	guards []clientv3.Cmp
+	ops    []clientv3.Op
+}
+
 // flush works in rounds, each one transaction with the next step of every op that
 // has no answer yet. Most ops take one step.
 func (s *store) flush(ctx context.Context, ops []*batch.Op) error {
 	began := time.Now()
-	tasks := make([]*task, len(ops))
-	for i, op := range ops {
-		tasks[i] = &task{Op: op, store: s, began: began, dir: s.keys.dir(op.Key), at: s.places.get(op.Claim)}
+	w, _ := s.workspaces.Get().(*workspace)
+	if w == nil {
+		w = new(workspace)
+	}
+	defer s.workspaces.Put(w)
+	for len(w.tasks) < len(ops) {
+		w.tasks = append(w.tasks, new(task))
+	}
+	tasks := w.tasks[:len(ops)]
+	for i, t := range tasks {
+		op := ops[i]
+		*t = task{Op: op, store: s, began: began, dir: s.keys.dir(op.Key), at: s.places.get(op.Claim), step: t.step}
 	}
 	s.grantAhead(ctx, tasks)
 
@@ -73,7 +92,7 @@ func (s *store) flush(ctx context.Context, ops []*batch.Op) error {
 		if len(steps) == 0 {
 			break
 		}
-		s.send(ctx, steps)
+		s.send(ctx, w, steps)
 	}
 	for _, t := range tasks {
 		s.places.set(t.Claim, t.at, began)
@@ -106,7 +125,7 @@ func (s *store) grantAhead(ctx context.Context, tasks []*task) {
 
 // send takes the steps, in halves if they are too big together or if etcd refuses
 // one of them. A step that is neither taken nor failed is planned again.
-func (s *store) send(ctx context.Context, steps []*step) {
+func (s *store) send(ctx context.Context, w *workspace, steps []*step) {
 	size := 0
 	for _, st := range steps {
 		size += st.task.size()
@@ -114,12 +133,12 @@ func (s *store) send(ctx context.Context, steps []*step) {
 	var err error
 	tooBig := size > batchBytes && len(steps) > 1
 	if !tooBig {
-		err = s.commit(ctx, steps)
+		err = s.commit(ctx, w, steps)
 	}
 	switch {
 	case tooBig, driver.IsRefused(err) && len(steps) > 1:
-		s.send(ctx, steps[:len(steps)/2])
-		s.send(ctx, steps[len(steps)/2:])
+		s.send(ctx, w, steps[:len(steps)/2])
+		s.send(ctx, w, steps[len(steps)/2:])
 	case errors.Is(err, rpctypes.ErrLeaseNotFound): // nothing was applied
 		s.leases.discard()
 	case err != nil:

@@ -50,7 +50,7 @@ func TestTenThousandLocksShareAHandfulOfLeases(t *testing.T) {
 	s := shared(t)
 	l, began := s.locker(t), time.Now()
 	inParallel(t, 10_000, func(i int) error { return l.Mutex(fmt.Sprint(i), time.Hour).Lock(t.Context()) })
-	most := 2 * (1 + int(time.Since(began).Seconds())) // each second, two flushes may both grant one
+	most := 3 * (1 + int(time.Since(began).Seconds())) // each second, three flushes may each grant one
 
 	keys, leases := s.keys(t, ""), map[int64]bool{}
 	for _, kv := range keys {

@@ -189,8 +189,8 @@ func (t *task) evict(ctx context.Context) *step {
 	const longestToken = 256 // a foreign value may be any size
 	key, value := string(t.line[0].Key), t.line[0].Value
 	t.Text = string(value[:min(len(value), longestToken)])
-	notice := clientv3.OpPut(t.store.keys.evicted(t.Name), t.Text, clientv3.WithLease(l.id))
-	return t.try(createdAt(key, t.line[0].CreateRevision), clientv3.OpDelete(key), notice)
+	notice := put(t.store.keys.evicted(t.Name), t.Text, l.id)
+	return t.try(createdAt(key, t.line[0].CreateRevision), remove(key), notice)
 }
 
 func (t *task) load() *step {
@@ -202,12 +202,12 @@ func (t *task) load() *step {
 
 func (t *task) swap() *step {
 	key := t.store.keys.job(t.Name)
-	guard, change := absent(key), clientv3.OpDelete(key)
+	guard, change := absent(key), remove(key)
 	if len(t.Prev) > 0 {
 		guard = holds(key, string(t.Prev))
 	}
 	if len(t.Next) > 0 {
-		change = clientv3.OpPut(key, string(t.Next))
+		change = put(key, string(t.Next), clientv3.NoLease)
 	}
 	return t.try(guard, change)
 }

@@ -25,6 +25,8 @@ type task struct {
 	movedUp  bool // the key ahead is gone, and the line has not been read since
 	stale    bool // a guard has failed, and the line has not been read since
 	answered bool
+
+	step step // the one that is planned
 }
 
 // A step is a task's share of one transaction.
@@ -32,11 +34,26 @@ type step struct {
 	task   *task
 	guards []clientv3.Cmp // a read has none
 	ops    []clientv3.Op
-	then   func(last *pb.ResponseOp, revision int64) // if the guards held
 
-	// refused is called if they didn't. Without it, the task reads the line and
+	// If the guards hold, wrote is called, and then got if the last op is a read.
+	wrote func(revision int64)
+	got   func(*task, *pb.RangeResponse)
+
+	// refused is called if they don't. Without it, the task reads the line and
 	// thinks again: carrying that read in every write would slow those that succeed.
 	refused func()
+}
+
+func (st *step) isRead() bool { return len(st.guards) == 0 }
+
+// taken tells the task the replies to the step's ops.
+func (st *step) taken(replies []*pb.ResponseOp, revision int64) {
+	if st.wrote != nil {
+		st.wrote(revision)
+	}
+	if reply := replies[len(st.ops)-1].GetResponseRange(); reply != nil {
+		st.got(st.task, reply)
+	}
 }
 
 // size is an upper bound on the bytes of a step, which names at most six keys.
@@ -55,35 +72,37 @@ func (t *task) fail(err error) *step {
 	return nil
 }
 
+// plan makes a step of ops, in the space of the one before.
+func (t *task) plan(ops ...clientv3.Op) *step {
+	st := &t.step
+	*st = step{task: t, guards: st.guards[:0], ops: append(st.ops[:0], ops...), got: (*task).observe}
+	return st
+}
+
 // read is a step that gets one key, which is nil if it doesn't exist.
 func (t *task) read(key string, then func(*mvccpb.KeyValue)) *step {
-	return &step{task: t, ops: []clientv3.Op{clientv3.OpGet(key)}, then: func(reply *pb.ResponseOp, _ int64) {
-		if kvs := reply.GetResponseRange().Kvs; len(kvs) > 0 {
-			then(kvs[0])
+	st := t.plan(clientv3.OpGet(key))
+	st.got = func(_ *task, reply *pb.RangeResponse) {
+		if len(reply.Kvs) > 0 {
+			then(reply.Kvs[0])
 		} else {
 			then(nil)
 		}
-	}}
+	}
+	return st
 }
 
 // look is a step that reads the lock's line.
-func (t *task) look() *step {
-	return &step{task: t, ops: []clientv3.Op{t.getLine()}, then: func(reply *pb.ResponseOp, _ int64) {
-		t.observe(reply.GetResponseRange())
-	}}
-}
+func (t *task) look() *step { return t.plan(t.getLine()) }
 
 func (t *task) getLine() clientv3.Op { return clientv3.OpGet(t.dir, clientv3.WithPrefix()) }
 
 // write is a step that does ops and calls done if the guards hold. ops may end
 // with getLine.
 func (t *task) write(guards []clientv3.Cmp, ops []clientv3.Op, done func(revision int64)) *step {
-	return &step{task: t, guards: guards, ops: ops, then: func(last *pb.ResponseOp, revision int64) {
-		done(revision)
-		if line := last.GetResponseRange(); line != nil {
-			t.observe(line)
-		}
-	}}
+	st := t.plan(ops...)
+	st.guards, st.wrote = append(st.guards, guards...), done
+	return st
 }
 
 // try is a step that does ops if the guard holds, and answers whether it did.
@@ -127,8 +146,7 @@ func (t *task) grant(ctx context.Context, key string, guards ...clientv3.Cmp) *s
 }
 
 func (t *task) grantOn(l lease, key string, guards ...clientv3.Cmp) *step {
-	put := clientv3.OpPut(key, t.Token, clientv3.WithLease(l.id))
-	return t.write(guards, []clientv3.Op{put}, func(revision int64) {
+	return t.write(guards, []clientv3.Op{put(key, t.Token, l.id)}, func(revision int64) {
 		t.at = place{key: key, modified: revision, lease: l}
 		t.store.notices.watchEvictions(revision)
 		t.answer(true)
@@ -141,8 +159,7 @@ func (t *task) wait(ctx context.Context, key string, guard clientv3.Cmp) *step {
 	if err != nil {
 		return t.fail(err)
 	}
-	put := clientv3.OpPut(key, t.Token, clientv3.WithLease(l.id))
-	return t.write([]clientv3.Cmp{guard}, []clientv3.Op{put, t.getLine()}, func(revision int64) {
+	return t.write([]clientv3.Cmp{guard}, []clientv3.Op{put(key, t.Token, l.id), t.getLine()}, func(revision int64) {
 		t.at.modified, t.at.lease = revision, l
 	})
 }
@@ -156,7 +173,7 @@ func (t *task) join(ctx context.Context) *step {
 // leave is a step that deletes the task's key, and gives the answer ok.
 func (t *task) leave(ok bool) *step {
 	ours := holds(t.at.key, t.Token)
-	return t.write([]clientv3.Cmp{ours}, []clientv3.Op{clientv3.OpDelete(t.at.key)}, func(int64) {
+	return t.write([]clientv3.Cmp{ours}, []clientv3.Op{remove(t.at.key)}, func(int64) {
 		t.at = place{}
 		t.answer(ok)
 	})

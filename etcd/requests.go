@@ -5,8 +5,26 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// These guards test for equality, which is a comparison's default. They are filled
-// in directly, because clientv3.Compare copies by reflection, and that showed under load.
+// The parts of a transaction are filled in directly, because clientv3's constructors
+// copy by reflection and leave garbage, and that showed under load.
+
+var blankPut, blankDelete = clientv3.OpPut("", ""), clientv3.OpDelete("")
+
+func put(key, value string, lease clientv3.LeaseID) clientv3.Op {
+	op := blankPut
+	op.WithKeyBytes([]byte(key))
+	op.WithValueBytes([]byte(value))
+	clientv3.WithLease(lease)(&op)
+	return op
+}
+
+func remove(key string) clientv3.Op {
+	op := blankDelete
+	op.WithKeyBytes([]byte(key))
+	return op
+}
+
+// The guards test for equality, which is a comparison's default.
 
 func createdAt(key string, revision int64) clientv3.Cmp {
 	guard := clientv3.CreateRevision(key)
