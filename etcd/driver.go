@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/driver"
@@ -47,7 +49,7 @@ func newStore(client *clientv3.Client, cfg config) *store {
 	}
 	s.Methods = s.do
 	s.barrier = &barrier{client: client, leases: s.leases, key: s.keys.barrier()}
-	s.queue = batch.New(batch.Config{Workers: workers, Size: batchSize, Worthwhile: worthwhile, Flush: s.flush})
+	s.queue = batch.New(batch.Config{Store: describe(client), Workers: workers, Size: batchSize, Worthwhile: worthwhile, Flush: s.flush})
 	return s
 }
 
@@ -58,7 +60,28 @@ func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {
 	case s.client.Ctx().Err() != nil:
 		return batch.Result{}, errClientClosed
 	}
-	return s.queue.Do(ctx, op)
+	res, err := s.queue.Do(ctx, op)
+	if errors.Is(err, errNoAnswer) {
+		err = s.explainSilence()
+	}
+	return res, err
+}
+
+// explainSilence tells a wrong address from a slow cluster. The client goes on
+// dialling until the call's time is up, and then doesn't say that it was.
+func (s *store) explainSilence() error {
+	if conn := s.client.ActiveConnection(); conn != nil && conn.GetState() == connectivity.TransientFailure {
+		return fmt.Errorf("can't connect to %s: it is down, or the address or the TLS settings are wrong", describe(s.client))
+	}
+	return fmt.Errorf("%w from %s in %v", errNoAnswer, describe(s.client), answerTimeout)
+}
+
+// describe names client's cluster for errors.
+func describe(client *clientv3.Client) string {
+	if client == nil || client.ActiveConnection() == nil { // as in a client of an embedded server
+		return "etcd"
+	}
+	return "etcd at " + strings.Join(client.Endpoints(), ", ")
 }
 
 func (s *store) Start(l driver.Listener) driver.Traits {

@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +30,7 @@ const (
 	answerTimeout = 3 * time.Second
 )
 
-var errNoAnswer = fmt.Errorf("no answer from etcd in %v", answerTimeout)
+var errNoAnswer = errors.New("no answer")
 
 // refusals are errors that etcd gives before it acts, and would give again.
 var refusals = []error{

@@ -67,7 +67,7 @@ func (d *store) connect(ctx context.Context) (*conn, error) {
 		c.hangUp()
 	}
 	if ctx.Err() != nil {
-		return nil, errNoAnswer // not a context's error, which the caller would take for its own
+		return nil, d.errNoAnswer // not a context's error, which the caller would take for its own
 	}
 	if state := sqlState(err); state == badAuthorization || state == badPassword || state == noSuchDatabase {
 		err = driver.Refused(err)

@@ -7,14 +7,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/driver"
 	"github.com/lock/lock/internal/batch"
 )
-
-var errNoAnswer = errors.New("no answer from Postgres")
 
 // store is the [driver.Driver]. The server knows only which connection holds a
 // key, so the tokens and the TTLs are kept here.
@@ -23,6 +22,9 @@ type store struct {
 	ownsPool bool
 	prefix   string
 	listener driver.Listener
+
+	name        string // for errors
+	errNoAnswer error
 
 	requeueEvery time.Duration
 
@@ -56,8 +58,14 @@ func newStore(pool *pgxpool.Pool) *store {
 		ghosts:       map[int64]chan struct{}{},
 		evictions:    map[string]chan struct{}{},
 	}
+	if pool != nil {
+		cfg := pool.Config().ConnConfig
+		_, addr := pgconn.NetworkAddress(cfg.Host, cfg.Port)
+		d.name = "Postgres at " + addr
+	}
+	d.errNoAnswer = errors.New("no answer from " + d.name)
 	d.life, d.endLife = context.WithCancel(context.Background())
-	d.fences = batch.New(batch.Config{Workers: 1, Size: batchSize, Flush: d.drawFences})
+	d.fences = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: d.drawFences})
 	return d
 }
 
@@ -138,14 +146,14 @@ func (d *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
 }
 
 func (d *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
-	ctx, cancel := withTimeout(ctx)
+	ctx, cancel := d.withTimeout(ctx)
 	defer cancel()
 	drawn, err := d.fences.Do(ctx, batch.Op{Kind: batch.Fence, Claim: c})
 	if err != nil {
-		return 0, false, blame(ctx, err)
+		return 0, false, d.blame(ctx, err)
 	}
 	held, err := d.asHolder(ctx, batch.TTL, c)
-	return uint64(drawn.N), held, blame(ctx, err)
+	return uint64(drawn.N), held, d.blame(ctx, err)
 }
 
 func (d *store) Close() error {
@@ -173,14 +181,14 @@ func (d *store) spawn(f func()) bool {
 }
 
 // withTimeout bounds a call that takes several steps. Pass their errors to blame.
-func withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, driver.Timeout, errNoAnswer)
+func (d *store) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, driver.Timeout, d.errNoAnswer)
 }
 
 // blame keeps our own time limit from passing for the caller's deadline.
-func blame(ctx context.Context, err error) error {
-	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
-		return fmt.Errorf("%w in %v", errNoAnswer, driver.Timeout)
+func (d *store) blame(ctx context.Context, err error) error {
+	if err != nil && errors.Is(context.Cause(ctx), d.errNoAnswer) {
+		return fmt.Errorf("%w in %v", d.errNoAnswer, driver.Timeout)
 	}
 	return err
 }

@@ -81,14 +81,14 @@ func (d *store) Inspect(ctx context.Context, k driver.Key) (driver.Holder, bool,
 // Evict asks the holder to let go, since only its own session can release one lock.
 // Failing that it ends the session, unless that would free other locks too.
 func (d *store) Evict(ctx context.Context, k driver.Key) error {
-	ctx, cancel := withTimeout(ctx)
+	ctx, cancel := d.withTimeout(ctx)
 	defer cancel()
 	id := lockID(d.prefix, k)
 	found, err := d.holders(ctx, id)
 	for i := 0; i < len(found) && err == nil; i++ {
 		err = d.evict(ctx, id, found[i])
 	}
-	return blame(ctx, err)
+	return d.blame(ctx, err)
 }
 
 func (d *store) evict(ctx context.Context, id int64, h holder) error {

@@ -69,12 +69,12 @@ type lane chan struct{}
 // borrow calls f on a connection that holds no lock. If ctx ends first, f goes
 // on, so that the connection can be used again.
 func (d *store) borrow(ctx context.Context, l lane, f func(*conn) ([][]string, error)) ([][]string, error) {
-	ctx, cancel := withTimeout(ctx)
+	ctx, cancel := d.withTimeout(ctx)
 	defer cancel()
 	select {
 	case l <- struct{}{}:
 	case <-ctx.Done():
-		return nil, driver.Refused(blame(ctx, ctx.Err()))
+		return nil, driver.Refused(d.blame(ctx, ctx.Err()))
 	}
 
 	var rows [][]string
@@ -100,7 +100,7 @@ func (d *store) borrow(ctx context.Context, l lane, f func(*conn) ([][]string, e
 	case err := <-done:
 		return rows, err
 	case <-ctx.Done():
-		return nil, blame(ctx, ctx.Err())
+		return nil, d.blame(ctx, ctx.Err())
 	}
 }
 

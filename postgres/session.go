@@ -84,7 +84,7 @@ func (d *store) openSession() *session {
 		held:       map[int64]*claim{},
 	}
 	s.life, s.cancel = context.WithCancelCause(context.Background())
-	s.queue = batch.New(batch.Config{Workers: 1, Size: batchSize, Flush: s.flush})
+	s.queue = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: s.flush})
 	if d.spawn(s.run) {
 		d.sessions = append(d.sessions, s)
 	} else {
@@ -132,7 +132,7 @@ func (s *session) tend() {
 	idle := time.Duration(clock() - s.lastUsed.Load())
 	switch {
 	case s.role != waiting && s.hopeless():
-		s.endLocked(errNoAnswer)
+		s.endLocked(d.errNoAnswer)
 	case !s.spare() || idle < tendEvery:
 	case idle > spareLife, idle > extraLife && d.countSessions((*session).spare) > keptSpares:
 		s.endLocked(errUnused)

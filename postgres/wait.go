@@ -197,7 +197,7 @@ func (w *waiter) interrupt(c *conn, answered <-chan struct{}) {
 		case <-ctx.Done():
 		}
 	}
-	w.session.end(errNoAnswer)
+	w.session.end(w.session.d.errNoAnswer)
 }
 
 // watch asks through another connection whether the waiter is in the queue, since

@@ -38,7 +38,7 @@ type target struct {
 
 func newCluster(s *store, client *goredis.ClusterClient) *cluster {
 	c := &cluster{store: s, client: client, nodes: map[target]*node{}}
-	c.loader = batch.New(batch.Config{Workers: 1, Size: 1 << 16, Flush: func(ctx context.Context, _ []*batch.Op) error {
+	c.loader = batch.New(batch.Config{Store: describe(client), Workers: 1, Size: 1 << 16, Flush: func(ctx context.Context, _ []*batch.Op) error {
 		_, err := client.MasterForKey(ctx, "")
 		c.loaded.Store(err == nil)
 		return err
@@ -97,7 +97,11 @@ func (c *cluster) node(t target) *node {
 	defer c.mu.Unlock()
 	n := c.nodes[t]
 	if n == nil && c.nodes != nil {
-		n = newNode(c.store, func(ctx context.Context) (goredis.UniversalClient, error) {
+		addr := t.traced
+		if t.owner != nil {
+			addr = t.owner.Options().Addr
+		}
+		n = newNode(c.store, "Redis at "+addr, func(ctx context.Context) (goredis.UniversalClient, error) {
 			if t.owner != nil {
 				return t.owner, nil
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -34,20 +35,36 @@ func newStore(client goredis.UniversalClient, cfg config) *store {
 	s := &store{config: cfg, client: client}
 	s.Methods = s.do
 	s.notices = newNotices(s)
-	s.route = newNode(s, func(context.Context) (goredis.UniversalClient, error) { return client, nil })
+	if v := reflect.ValueOf(client); !v.IsValid() || v.IsZero() {
+		client, s.ownClient = nil, false
+	}
+	s.route = newNode(s, describe(client), func(context.Context) (goredis.UniversalClient, error) { return client, nil })
 	switch c := client.(type) {
+	case nil:
+		s.refusal = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid)
 	case *goredis.Ring, *goredis.MultiDBClient:
 		s.refusal = fmt.Errorf("%w: a %T turns from a dead server to another, where held locks look free; use one server, Sentinel or Cluster", lock.ErrUnsafe, c)
 	case *goredis.ClusterClient:
 		s.route = newCluster(s, c)
 	}
-	if v := reflect.ValueOf(client); !v.IsValid() || v.IsZero() {
-		s.refusal, s.ownClient = fmt.Errorf("%w: the Redis client is nil", lock.ErrInvalid), false
-	}
 	if cfg.replicas != nil && *cfg.replicas < 0 {
 		s.refusal = fmt.Errorf("%w: WithReplicas(%d) is negative", lock.ErrInvalid, *cfg.replicas)
 	}
 	return s
+}
+
+// describe names client's server for errors.
+func describe(client goredis.UniversalClient) string {
+	switch c := client.(type) {
+	case *goredis.ClusterClient:
+		return "Redis Cluster at " + strings.Join(c.Options().Addrs, ", ")
+	case *goredis.Client:
+		if c.Options().Addr == sentinelAddr {
+			return "Redis behind Sentinel"
+		}
+		return "Redis at " + c.Options().Addr
+	}
+	return "Redis"
 }
 
 func (s *store) do(ctx context.Context, op batch.Op) (batch.Result, error) {

@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -12,11 +13,15 @@ import (
 	"github.com/lock/lock/internal/batch"
 )
 
+// sentinelAddr is what go-redis gives as the address of a Sentinel client.
+const sentinelAddr = "FailoverClient"
+
 // A node sends batches to one primary, each as one pipeline: a SET for each
 // acquire, one script for all the releases, and a script for each other op.
 type node struct {
 	*batch.Queue
 	store     *store
+	name      string // for errors
 	client    func(context.Context) (goredis.UniversalClient, error)
 	guard     guard
 	migrating bool        // serves the ops of Cluster slots that are being moved
@@ -24,9 +29,9 @@ type node struct {
 	broken    atomic.Bool // the last batch lost its connection
 }
 
-func newNode(s *store, client func(context.Context) (goredis.UniversalClient, error)) *node {
-	n := &node{store: s, client: client, guard: guard{fixed: s.replicas}}
-	n.Queue = batch.New(batch.Config{Workers: 6, Size: 256, Worthwhile: 16, Flush: n.flush})
+func newNode(s *store, name string, client func(context.Context) (goredis.UniversalClient, error)) *node {
+	n := &node{store: s, name: name, client: client, guard: guard{fixed: s.replicas}}
+	n.Queue = batch.New(batch.Config{Store: name, Workers: 6, Size: 256, Worthwhile: 16, Flush: n.flush})
 	return n
 }
 
@@ -41,7 +46,7 @@ func (n *node) flush(ctx context.Context, ops []*batch.Op) error {
 		commands := enc.encodeAll(ctx, ops, merge)
 		if err := n.send(ctx, client, commands); err != nil {
 			n.broken.Store(true)
-			return err
+			return fmt.Errorf("%s: %w", n.name, err)
 		}
 		ops = nil // those that the server turned away unrun, for a reason we can mend
 		sentSources := enc.sources
@@ -128,7 +133,7 @@ func isReply(err error) bool {
 }
 
 func (n *node) manager(client goredis.UniversalClient) manager {
-	if c, ok := client.(*goredis.Client); ok && c.Options().Addr == "FailoverClient" {
+	if c, ok := client.(*goredis.Client); ok && c.Options().Addr == sentinelAddr {
 		return bySentinel
 	}
 	if n.slotted.Load() {

@@ -7,6 +7,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -15,12 +16,13 @@ import (
 	"github.com/lock/lock/driver"
 )
 
-var errNoAnswer = fmt.Errorf("no answer from the store in %v", driver.Timeout)
+var errNoAnswer = errors.New("no answer")
 
 // Config describes a Queue.
 type Config struct {
-	Workers int // batches in flight at once
-	Size    int // ops in a batch, at most
+	Store   string // names it in errors
+	Workers int    // batches in flight at once
+	Size    int    // ops in a batch, at most
 
 	// Worthwhile is how many ops are worth a request of their own while a larger one
 	// is in flight. The more a request costs beside its ops, the higher it should be.
@@ -144,7 +146,7 @@ func (q *Queue) timeLimit() context.Context {
 	if q.limit == nil {
 		limit, expire := context.WithCancelCause(q.life)
 		q.limit = limit
-		time.AfterFunc(driver.Timeout, func() { expire(errNoAnswer) })
+		time.AfterFunc(driver.Timeout, func() { expire(fmt.Errorf("%w from %s in %v", errNoAnswer, q.cfg.Store, driver.Timeout)) })
 		time.AfterFunc(time.Second/2, func() {
 			q.mu.Lock()
 			defer q.mu.Unlock()
