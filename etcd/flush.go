@@ -88,10 +88,12 @@ func (s *store) flush(ctx context.Context, ops []*batch.Op) error {
 				steps = append(steps, next)
 			}
 		}
-		if len(steps) == 0 {
+		if len(steps) > 0 {
+			s.send(ctx, w, steps)
+		}
+		if timed := s.timeLeases(ctx, tasks); !timed && len(steps) == 0 {
 			break
 		}
-		s.send(ctx, w, steps)
 	}
 	for _, t := range tasks {
 		s.places.set(t.Claim, t.at, began)

@@ -1,14 +1,22 @@
 package etcd_test
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
 
 	"github.com/lock/lock"
+	"github.com/lock/lock/driver"
+	"github.com/lock/lock/etcd"
+	"github.com/lock/lock/internal/batch"
 )
 
 // inParallel calls f(0) to f(n-1), on a bounded number of goroutines.
@@ -171,5 +179,49 @@ func TestCyclesOnOneNameReuseItsKeys(t *testing.T) {
 	}
 	if len(keys) != 2 {
 		t.Errorf("the keys were %v, want one for the holder and one for the waiter", keys)
+	}
+}
+
+func TestInspectsAskOnceForEachLeaseAndAllAtOnce(t *testing.T) {
+	t.Parallel()
+	const leases, locks = 4, 40
+	s := shared(t)
+	holder, ttlOf := s.locker(t), func(i int) time.Duration { return time.Duration(1+i%leases) * time.Hour }
+	var ops []*batch.Op
+	var ids []clientv3.LeaseID
+	for i := range locks {
+		name := fmt.Sprint(i)
+		take(t, holder, name, ttlOf(i))
+		ids = append(ids, s.leaseOf(t, name))
+		ops = append(ops, &batch.Op{Kind: batch.Inspect, Claim: driver.Claim{Key: driver.Key{Name: name}}})
+	}
+	slices.Sort(ids)
+	want := int64(len(slices.Compact(ids))) // more than leases, if taking the locks was slow
+
+	// No question goes on to etcd until all have been asked.
+	var asked atomic.Int64
+	all := make(chan struct{})
+	gate := grpc.WithChainUnaryInterceptor(func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		if _, ok := req.(*pb.LeaseTimeToLiveRequest); ok {
+			if asked.Add(1) == want {
+				close(all)
+			}
+			select {
+			case <-all:
+			case <-ctx.Done():
+			}
+		}
+		return invoke(ctx, method, req, reply, conn, opts...)
+	})
+	client := connect(t, clientv3.Config{Endpoints: []string{s.addr}, DialOptions: []grpc.DialOption{gate}})
+	must(t, etcd.Flush(t.Context(), client, s.prefix, ops))
+
+	for i, op := range ops {
+		if left := time.Duration(op.N); op.Err != nil || !op.OK || (left-ttlOf(i)).Abs() > time.Minute {
+			t.Fatalf("a lock of %v has %v left: held %v, error %v", ttlOf(i), left, op.OK, op.Err)
+		}
+	}
+	if asked.Load() != want {
+		t.Errorf("%d leases were asked about %d times", want, asked.Load())
 	}
 }

@@ -19,8 +19,9 @@ const (
 	waiterMargin = 2 * time.Second
 )
 
-// next returns the step that follows from what the task knows, or nil if it has set
-// the op's answer or error. A step changes the task only once it has been taken.
+// next returns the step that follows from what the task knows, or nil if it wants a
+// timing or has set the op's answer or error. A step changes the task only once it has
+// been taken.
 func (t *task) next(ctx context.Context) *step {
 	if t.stale {
 		return t.look()
@@ -37,7 +38,7 @@ func (t *task) next(ctx context.Context) *step {
 	case batch.TTL, batch.Fence:
 		return t.prove()
 	case batch.Inspect:
-		return t.inspect(ctx)
+		return t.inspect()
 	case batch.Evict:
 		return t.evict(ctx)
 	case batch.Load:
@@ -112,12 +113,15 @@ func (t *task) extend(ctx context.Context) *step {
 
 // takeOver extends a key on a lease that only etcd knows the end of.
 func (t *task) takeOver(ctx context.Context) *step {
-	l := t.at.lease
-	left, err := t.store.leases.timeLeft(ctx, l.id)
-	if err == nil && left < t.TTL {
-		// left was rounded down. Rounding the TTL up outlasts what it stands for.
-		l, err = t.store.leases.get(ctx, time.Now(), wholeSeconds(t.TTL))
+	left, known := t.timeLeft(t.at.lease.id)
+	if !known {
+		return nil
 	}
+	if left >= t.TTL {
+		return t.grantOn(t.at.lease, t.at.key, t.unchanged())
+	}
+	// left was rounded down. Rounding the TTL up outlasts what it stands for.
+	l, err := t.store.leases.get(ctx, time.Now(), wholeSeconds(t.TTL))
 	if err != nil {
 		return t.fail(err)
 	}
@@ -154,7 +158,7 @@ func (t *task) prove() *step {
 }
 
 // inspect answers with the holder in Text and its lease's timeLeft in N.
-func (t *task) inspect(ctx context.Context) *step {
+func (t *task) inspect() *step {
 	if !t.looked {
 		return t.look()
 	}
@@ -162,9 +166,9 @@ func (t *task) inspect(ctx context.Context) *step {
 		return t.answer(false)
 	}
 	holder := t.line[0]
-	left, err := t.store.leases.timeLeft(ctx, clientv3.LeaseID(holder.Lease))
-	if err != nil {
-		return t.fail(err)
+	left, known := t.timeLeft(clientv3.LeaseID(holder.Lease))
+	if !known {
+		return nil
 	}
 	t.N, t.Text = int64(left), string(holder.Value)
 	if t.Text == "" { // as concurrency.Mutex leaves it

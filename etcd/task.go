@@ -20,6 +20,7 @@ type task struct {
 	dir   string
 
 	at       place
+	timing   timing
 	line     []*mvccpb.KeyValue // if looked
 	looked   bool
 	movedUp  bool // the key ahead is gone, and the line has not been read since
