@@ -1,12 +1,8 @@
 package redis
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,11 +14,6 @@ import (
 )
 
 const (
-	// dropAfter is how long a replica that has gone quiet is still waited for. It
-	// outlasts the step of a failover in which one replica has been promoted, and the
-	// others still follow the old primary.
-	dropAfter = 5 * time.Second
-
 	probeEvery  = time.Second
 	ackMillis   = 500 // how long replicas have to acknowledge a batch
 	countMillis = 50  // how long they have to show that they exist, if INFO is denied
@@ -38,28 +29,6 @@ func grants(kind batch.Kind) bool {
 type guard struct {
 	fixed *int // from WithReplicas
 	known atomic.Pointer[server]
-}
-
-// A manager is what carries out failovers.
-type manager int
-
-const (
-	byHand manager = iota // or by a service that we can't see
-	bySentinel
-	byCluster
-)
-
-// server is what a probe found out. It is never changed once stored.
-type server struct {
-	probed     time.Time
-	history    string // the replication id, which changes with the primary
-	replicated bool
-	unknown    bool // whether it is replicated: INFO is denied, and WAIT has yet to be tried
-	unsafe     error
-
-	// Under Sentinel, which may promote any replica, all must acknowledge.
-	replicas   int
-	shortSince time.Time // when fewer were first seen
 }
 
 func (g *guard) needed(s *server) int {
@@ -155,57 +124,4 @@ func (c *check) shortfall(need int) error {
 		return fmt.Errorf("%d of %d Redis replicas acknowledged the write, so a failover could lose it (see redis.WithReplicas)", acked, need)
 	}
 	return nil
-}
-
-// prompt matches a replica that has reported in the last two seconds.
-var prompt = regexp.MustCompile(`\blag=[01]\b`)
-
-// probe reads the answers to a probe. Those that the server denied read as empty.
-func (c *check) probe(earlier *server, managed manager) *server {
-	info := map[string]map[string]string{}
-	for _, section := range c.info {
-		maps.Copy(info, section.Val())
-	}
-	number := func(section, field string) int64 {
-		n, _ := strconv.ParseInt(info[section][field], 10, 64)
-		return n
-	}
-	s := &server{probed: time.Now(), history: info["Replication"]["master_replid"]}
-
-	// A replica that has gone quiet may still be promoted, so a primary stays
-	// replicated. A new primary starts afresh, or it could never take over alone.
-	same := earlier != nil && (s.history == "" || s.history == earlier.history)
-	s.replicated = same && earlier.replicated ||
-		c.online != nil && c.online.Val() > 0 || c.acked != nil && c.acked.Val() > 0
-	for field, value := range info["Replication"] {
-		online := strings.HasPrefix(field, "slave") && strings.Contains(value, "state=online")
-		s.replicated = s.replicated || online
-		if online && managed == bySentinel && prompt.MatchString(value) {
-			s.replicas++
-		}
-	}
-	if same && s.replicas < earlier.replicas {
-		if since := cmp.Or(earlier.shortSince, s.probed); time.Since(since) < dropAfter {
-			s.replicas, s.shortSince = earlier.replicas, since
-		}
-	}
-	// Where failover is automatic, a primary that lost its replicas before we came
-	// counts too. Elsewhere we don't ask for Stats, which could be a backup's trace.
-	if number("Replication", "repl_backlog_active") == 1 && number("Stats", "sync_full")+number("Stats", "sync_partial_ok") > 0 {
-		s.replicated = true
-	}
-
-	if !s.replicated && len(info) == 0 && c.online != nil && c.online.Err() == nil {
-		s.unknown = earlier == nil || earlier.unknown && c.acked == nil
-	}
-
-	used, limit, policy := number("Memory", "used_memory"), number("Memory", "maxmemory"), info["Memory"]["maxmemory_policy"]
-	switch {
-	case info["Replication"]["role"] == "slave":
-		s.unsafe = fmt.Errorf("%w: this Redis is a replica, whose locks its primary doesn't know of", lock.ErrUnsafe)
-	case limit > 0 && policy != "noeviction" && used >= limit/10*9:
-		s.unsafe = fmt.Errorf("%w: Redis uses %d%% of maxmemory under maxmemory-policy %s, so it may evict a lock; set noeviction or add memory",
-			lock.ErrUnsafe, used*100/limit, policy)
-	}
-	return s
 }
