@@ -30,30 +30,37 @@ func (b *backlog) len() int { return b.unparked.len() + b.upkeep.len() + b.acqui
 
 func (b *backlog) empty() bool { return b.len() == 0 }
 
-// take appends up to size calls, each on a key that is not yet in flight.
+// take appends up to size calls, each on a key that is not yet in flight. Acquires
+// may have a quarter of the room, or endless renewals would starve them.
 func (b *backlog) take(calls []*call, size int) []*call {
-	for _, list := range b.lists() {
-		for len(calls) < size && list.len() > 0 {
-			c := list.pop()
-			if c.gone {
-				continue
-			}
-			switch first := b.flying[c.Key]; {
-			case first == nil, first.sent && first.Kind == Extend && c.Kind == Extend && first.Token == c.Token:
-				// A renewal that hangs on a dead connection must not hold up its retry.
-				b.flying[c.Key] = c
-				calls = append(calls, c)
-			case !first.sent && first.Kind == Acquire && c.Kind == Acquire:
-				// Whether first wins or not, the lock is held while c is waiting.
-				first.sharers = append(first.sharers, c)
-			default:
-				first.parked = append(first.parked, c)
-				b.parked++
-			}
-		}
-	}
+	forUpkeep := size - min(b.acquires.len(), size/4)
+	calls = b.takeFrom(&b.unparked, calls, forUpkeep)
+	calls = b.takeFrom(&b.upkeep, calls, forUpkeep)
+	calls = b.takeFrom(&b.acquires, calls, size)
 	for _, c := range calls {
 		c.sent = true
+	}
+	return calls
+}
+
+func (b *backlog) takeFrom(list *fifo, calls []*call, size int) []*call {
+	for len(calls) < size && list.len() > 0 {
+		c := list.pop()
+		if c.gone {
+			continue
+		}
+		switch first := b.flying[c.Key]; {
+		case first == nil, first.sent && first.Kind == Extend && c.Kind == Extend && first.Token == c.Token:
+			// A renewal that hangs on a dead connection must not hold up its retry.
+			b.flying[c.Key] = c
+			calls = append(calls, c)
+		case !first.sent && first.Kind == Acquire && c.Kind == Acquire:
+			// Whether first wins or not, the lock is held while c is waiting.
+			first.sharers = append(first.sharers, c)
+		default:
+			first.parked = append(first.parked, c)
+			b.parked++
+		}
 	}
 	return calls
 }

@@ -206,3 +206,33 @@ func TestEachCallerGetsItsOwnAnswerAndNoKeyIsInFlightTwice(t *testing.T) {
 		})
 	}
 }
+
+func TestEndlessRenewalsStarveNoAcquire(t *testing.T) {
+	for seed := range uint64(100) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			cfg := Config{Workers: 1 + random.IntN(6), Size: 4 << random.IntN(7), Worthwhile: random.IntN(17)}
+			cfg.Flush = func(context.Context, []*Op) error {
+				time.Sleep(time.Millisecond)
+				return nil
+			}
+			q := New(cfg)
+			var renewers sync.WaitGroup
+			defer renewers.Wait()
+			defer q.Close()
+			for i := range 1 + random.IntN(100) {
+				renewers.Go(func() {
+					for err := error(nil); err == nil; {
+						_, err = q.Do(t.Context(), op(Extend, fmt.Sprint(i), ""))
+					}
+				})
+			}
+			time.Sleep(10 * time.Millisecond)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*longestHold)
+			defer cancel()
+			if _, err := q.Do(ctx, op(Acquire, "a", "")); err != nil {
+				t.Errorf("seed %d: %v", seed, err)
+			}
+		})
+	}
+}
