@@ -60,7 +60,11 @@ func (q *Queue) nextBatch(calls []*call) []*call {
 func (q *Queue) share() int {
 	q.crowd = max(q.backlog.len()+len(q.backlog.flying), q.crowd-1-q.crowd/16)
 	parts := min(q.cfg.Workers, 3) // further workers are for a store that is far away
-	return min(max((q.crowd+parts-1)/parts, 2*q.cfg.Worthwhile), q.cfg.Size)
+	share := max((q.crowd+parts-1)/parts, 2*q.cfg.Worthwhile)
+	if rest := q.backlog.len() - share; rest > 0 && rest < q.cfg.Worthwhile { // it would only be held back
+		share += rest
+	}
+	return min(share, q.cfg.Size)
 }
 
 // expect notes that the callers of answered are about to be woken.

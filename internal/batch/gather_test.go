@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,4 +84,17 @@ func TestBatchLeavesOnceTheAnsweredCallersHaveRun(t *testing.T) {
 		r.expectHeld(t, "WXYZ", 5*time.Microsecond)
 		r.expect(t, "abcde", "WXYZ")
 	})
+}
+
+func TestCrowdIsSplitOnlyIntoWorthwhileBatches(t *testing.T) {
+	for names, first := range map[string]string{"abcdefgh": "abcdefgh", "abcdefghi": "abcdef"} {
+		withRig(t, 2, 10, func(t *testing.T, r *rig) {
+			r.crowd(names)
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if !slices.Contains(r.batches, first) {
+				t.Errorf("the batches were %q, want one of %q", r.batches, first)
+			}
+		})
+	}
 }
