@@ -30,9 +30,12 @@ type fleet struct {
 
 type worker struct {
 	*exec.Cmd
-	input   io.Closer
-	stderr  bytes.Buffer
-	lastWin instant // when its latest successful acquire began; guarded by fleet.mu
+	input  io.Closer
+	stderr bytes.Buffer
+
+	// Guarded by fleet.mu.
+	lastWin     instant // when its latest successful acquire began
+	lastFailure attempt
 }
 
 // startFleet returns once every worker has held a lock.
@@ -47,12 +50,18 @@ func startFleet(t *testing.T, size int, p plan) *fleet {
 		must(t, err)
 		w := &worker{Cmd: exec.CommandContext(t.Context(), self)}
 		w.Env, w.Stderr = append(os.Environ(), workerEnv+"="+string(encoded)), &w.stderr
+		// One that is still running when its test ends dumps its stacks.
+		w.Cancel, w.WaitDelay = func() error { return w.Process.Signal(syscall.SIGQUIT) }, 5*time.Second
 		w.input, err = w.StdinPipe()
 		must(t, err)
 		output, err := w.StdoutPipe()
 		must(t, err)
 		must(t, w.Start())
-		t.Cleanup(func() { _ = w.Wait() })
+		t.Cleanup(func() {
+			if w.ProcessState == nil {
+				t.Logf("a worker was cut short: %v\n%s", w.Wait(), &w.stderr)
+			}
+		})
 		f.workers = append(f.workers, w)
 		f.reading.Go(func() { f.read(w, gob.NewDecoder(output)) })
 	}
@@ -72,6 +81,8 @@ func (f *fleet) read(w *worker, reports *gob.Decoder) {
 			if a.Result == won {
 				f.wins++
 				w.lastWin = max(w.lastWin, a.Call)
+			} else if a.Result == failed {
+				w.lastFailure = a
 			}
 		}
 		f.mu.Unlock()
@@ -92,7 +103,7 @@ func (f *fleet) awaitRecovery() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if i := slices.IndexFunc(f.workers, func(w *worker) bool { return w.lastWin < since }); i >= 0 {
-			return fmt.Errorf("worker %d has taken none", i)
+			return fmt.Errorf("worker %d has taken none since %v; its last failure: %v", i, since, f.workers[i].lastFailure)
 		}
 		return nil
 	})

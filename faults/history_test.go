@@ -46,6 +46,7 @@ type attempt struct {
 	TTL            time.Duration
 	Waits          bool // it may have joined the store's queue
 	Result         result
+	Failure        string  // the error, if it failed
 	Call, Return   instant // of the acquire
 	End            instant // when its last call returned
 

@@ -159,6 +159,8 @@ func (c *caller) attempt(name string, hold time.Duration) {
 		a.Return, a.Renewed = a.End, a.End
 		if !ran && err == nil || errors.Is(err, lock.ErrBusy) {
 			a.Result = busy
+		} else {
+			a.Failure = err.Error()
 		}
 	}
 	c.record(history{Attempts: []attempt{a}})

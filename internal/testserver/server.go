@@ -22,6 +22,8 @@ const (
 	startTimeout = 90 * time.Second
 	probeTimeout = 2 * time.Second
 	pollInterval = 20 * time.Millisecond
+
+	logTail = 4000 // bytes of a server's log that a failed test shows
 )
 
 // A Server is one running node.
@@ -73,6 +75,10 @@ func newServer(t testing.TB, p program, opts []Option) *Server {
 	t.Cleanup(func() {
 		if s.shared {
 			return
+		}
+		if t.Failed() && s.instance != nil {
+			log := s.instance.log()
+			t.Logf("the log of %s ends:\n%s", s.name(), log[max(0, len(log)-logTail):])
 		}
 		if err := s.close(); err != nil {
 			t.Errorf("testserver: %v", err)
