@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -82,12 +81,9 @@ func promoteClusterReplicas(t *testing.T) {
 
 func addClusterReplica(t *testing.T, primary *testserver.Server) *goredis.Client {
 	ctx, admin := t.Context(), redisAdmin(t, primary.Addr)
-	bus := freePort(t)
-	node := testserver.Redis(t, testserver.Args("--cluster-enabled", "yes", "--cluster-port", bus,
-		"--cluster-announce-ip", "127.0.0.1", "--cluster-node-timeout", "2000", "--cluster-replica-validity-factor", "0"))
+	node := testserver.RedisClusterNode(t, testserver.Args("--cluster-replica-validity-factor", "0"))
 	replica := redisAdmin(t, node.Addr)
-	host, port, _ := net.SplitHostPort(node.Addr)
-	must(t, admin.Do(ctx, "cluster", "meet", host, port, bus).Err())
+	primary.Meet(t, node)
 	eventually(t, time.Minute, "the replica joins", func() error {
 		return replica.ClusterReplicate(ctx, admin.ClusterMyID(ctx).Val()).Err()
 	})
@@ -95,13 +91,6 @@ func addClusterReplica(t *testing.T, primary *testserver.Server) *goredis.Client
 		return reports(admin.Info(ctx, "replication"), "state=online")
 	})
 	return replica
-}
-
-func freePort(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer l.Close()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 }
 
 type cluster struct {

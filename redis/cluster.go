@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -38,12 +39,27 @@ type target struct {
 
 func newCluster(s *store, client *goredis.ClusterClient) *cluster {
 	c := &cluster{store: s, client: client, nodes: map[target]*node{}}
-	c.loader = batch.New(batch.Config{Store: describe(client), Workers: 1, Size: 1 << 16, Flush: func(ctx context.Context, _ []*batch.Op) error {
-		_, err := client.MasterForKey(ctx, "")
-		c.loaded.Store(err == nil)
-		return err
-	}})
+	c.loader = batch.New(batch.Config{Store: describe(client), Workers: 1, Size: 1 << 16, Flush: c.load})
 	return c
+}
+
+func (c *cluster) load(ctx context.Context, _ []*batch.Op) error {
+	// Any key will do, even one whose primary is down.
+	if _, err := c.ownerOf(ctx, ""); err != nil && !errors.Is(err, goredis.ErrClusterTopologyUnhealthy) {
+		return err
+	}
+	c.loaded.Store(true)
+	return nil
+}
+
+func (c *cluster) ownerOf(ctx context.Context, key string) (*goredis.Client, error) {
+	owner, err := c.client.MasterForKey(ctx, key)
+	if err != nil {
+		// A node that has just joined reports no slots, and the client keeps a map for a minute.
+		c.client.ReloadState(ctx)
+		return nil, fmt.Errorf("%s: %w", describe(c.client), err)
+	}
+	return owner, nil
 }
 
 func (c *cluster) Do(ctx context.Context, op batch.Op) (batch.Result, error) {
@@ -55,7 +71,7 @@ func (c *cluster) Do(ctx context.Context, op batch.Op) (batch.Result, error) {
 	}
 	var traced string
 	for hop := 0; ; hop++ {
-		owner, err := c.client.MasterForKey(ctx, c.store.key(&op))
+		owner, err := c.ownerOf(ctx, c.store.key(&op))
 		if err != nil {
 			return batch.Result{}, err
 		}
@@ -64,8 +80,8 @@ func (c *cluster) Do(ctx context.Context, op batch.Op) (batch.Result, error) {
 			return batch.Result{}, lock.ErrClosed
 		}
 		res, err := n.Do(ctx, op)
-		if err == nil || ctx.Err() != nil {
-			return res, err
+		if err == nil {
+			return res, nil
 		}
 
 		// The server ran nothing if it redirects, so the op can be sent again.
@@ -76,7 +92,7 @@ func (c *cluster) Do(ctx context.Context, op batch.Op) (batch.Result, error) {
 			traced = asked
 		case goredis.IsTryAgainError(err):
 			traced = owner.Options().Addr
-		default:
+		default: // a caller's deadline too, which may be the only sign of a silent primary
 			traced = ""
 			c.client.ReloadState(ctx)
 		}

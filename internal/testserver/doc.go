@@ -10,9 +10,9 @@
 // test, and take the options [Args], [Password] and [TLS]. [SharedRedis],
 // [SharedEtcd] and [SharedPostgres] return one server for the whole test binary.
 //
-// [RedisReplica], [RedisSentinel], [RedisCluster], [EtcdCluster],
-// [PostgresStandby] and [PgBouncer] build topologies. Every private node is a
-// [Server] that can be killed, started again, paused and resumed.
+// [RedisReplica], [RedisSentinel], [RedisCluster], [RedisClusterNode],
+// [EtcdCluster], [PostgresStandby] and [PgBouncer] build topologies. Every private
+// node is a [Server] that can be killed, started again, paused and resumed.
 //
 // [PHP] and [Etcdctl] run other people's clients against them.
 //

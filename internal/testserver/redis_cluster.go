@@ -12,12 +12,9 @@ import (
 func RedisCluster(t testing.TB, opts ...Option) []*Server {
 	t.Helper()
 	const size, slots = 3, 16384
-	nodes, busPorts := make([]*Server, size), make([]string, size)
+	nodes := make([]*Server, size)
 	for i := range nodes {
-		busPorts[i] = reservePort(t)
-		cluster := Args("--cluster-enabled", "yes", "--cluster-port", busPorts[i],
-			"--cluster-announce-ip", loopback, "--cluster-node-timeout", "2000")
-		nodes[i] = newRedis(t, "", append([]Option{cluster}, opts...))
+		nodes[i] = newClusterNode(t, opts)
 	}
 	startAll(t, nodes...)
 
@@ -27,13 +24,13 @@ func RedisCluster(t testing.TB, opts ...Option) []*Server {
 			_, err := c.Pipelined(ctx, func(p redis.Pipeliner) error {
 				p.Do(ctx, "cluster", "set-config-epoch", i+1)
 				p.Do(ctx, "cluster", "addslotsrange", i*slots/size, (i+1)*slots/size-1)
-				for j, earlier := range nodes[:i] {
-					p.Do(ctx, "cluster", "meet", loopback, earlier.port, busPorts[j])
-				}
 				return nil
 			})
 			return err
 		}))
+		for _, earlier := range nodes[:i] {
+			node.Meet(t, earlier)
+		}
 	}
 	for _, node := range nodes {
 		node.await(t, "join the cluster", func(ctx context.Context) error {
@@ -43,4 +40,30 @@ func RedisCluster(t testing.TB, opts ...Option) []*Server {
 		})
 	}
 	return nodes
+}
+
+// RedisClusterNode starts a Cluster node that has no slots and knows no other node.
+func RedisClusterNode(t testing.TB, opts ...Option) *Server {
+	t.Helper()
+	s := newClusterNode(t, opts)
+	s.Start(t)
+	return s
+}
+
+// Meet introduces one Cluster node to another. Their gossip takes a while after that.
+func (s *Server) Meet(t testing.TB, other *Server) {
+	t.Helper()
+	must(t, s.withRedis(func(c *redis.Client) error {
+		return c.Do(context.Background(), "cluster", "meet", loopback, other.port, other.busPort).Err()
+	}))
+}
+
+func newClusterNode(t testing.TB, opts []Option) *Server {
+	t.Helper()
+	busPort := reservePort(t)
+	cluster := Args("--cluster-enabled", "yes", "--cluster-port", busPort,
+		"--cluster-announce-ip", loopback, "--cluster-node-timeout", "2000")
+	s := newRedis(t, "", append([]Option{cluster}, opts...))
+	s.busPort = busPort
+	return s
 }

@@ -42,6 +42,7 @@ type Server struct {
 	command command
 	opts    options
 	port    string
+	busPort string // of a Redis Cluster node
 	shared  bool
 
 	beforeStart func() error                // optional
