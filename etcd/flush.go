@@ -112,16 +112,24 @@ func (s *store) grantAhead(ctx context.Context, tasks []*task) {
 			lacking[term(t.TTL)] = append(lacking[term(t.TTL)], t)
 		}
 	}
-	var grants sync.WaitGroup
-	for _, alike := range lacking {
-		grants.Go(func() {
-			_, err := s.leases.get(ctx, alike[0].began, alike[0].TTL)
+	askForEach(lacking, func(alike []*task) error {
+		_, err := s.leases.get(ctx, alike[0].began, alike[0].TTL)
+		return err
+	})
+}
+
+// askForEach makes one request for each group, all at once. An error is its whole group's.
+func askForEach[K comparable](groups map[K][]*task, ask func(alike []*task) error) {
+	var asking sync.WaitGroup
+	for _, alike := range groups {
+		asking.Go(func() {
+			err := ask(alike)
 			for _, t := range alike {
 				t.Err = err
 			}
 		})
 	}
-	grants.Wait()
+	asking.Wait()
 }
 
 // send takes the steps, in halves if they are too big together or if etcd refuses

@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -33,15 +32,13 @@ func (s *store) timeLeases(ctx context.Context, tasks []*task) bool {
 			wanted[t.timing.lease] = append(wanted[t.timing.lease], t)
 		}
 	}
-	var asking sync.WaitGroup
-	for lease, alike := range wanted {
-		asking.Go(func() {
-			left, err := s.leases.timeLeft(ctx, lease)
-			for _, t := range alike {
-				t.timing, t.Err = timing{lease: lease, left: left, known: true}, err
-			}
-		})
-	}
-	asking.Wait()
+	askForEach(wanted, func(alike []*task) error {
+		lease := alike[0].timing.lease
+		left, err := s.leases.timeLeft(ctx, lease)
+		for _, t := range alike {
+			t.timing = timing{lease: lease, left: left, known: true}
+		}
+		return err
+	})
 	return len(wanted) > 0
 }
