@@ -9,11 +9,10 @@ const longestHold = 5 * time.Millisecond
 // calls again, so a small batch waits for those who have just had theirs, or soon will.
 // Queue.mu guards it.
 type gathering struct {
-	crowd   int // the most calls at once, lately
-	waking  int // callers that have been answered, and have not run since
-	holding bool
+	crowd   int         // the most calls at once, lately
+	waking  int         // callers that have been answered, and have not run since
+	hold    *time.Timer // set while the backlog is held back
 	overdue bool
-	timer   *time.Timer
 }
 
 // holdBack reports whether the backlog should wait for more calls. If so, it is looked
@@ -27,9 +26,8 @@ func (q *Queue) holdBack() bool {
 	if q.waking == 0 && (quiet || waiting >= min(flying, q.cfg.Worthwhile)) {
 		return false
 	}
-	if !q.holding {
-		q.holding = true
-		q.timer = time.AfterFunc(longestHold, q.holdExpired)
+	if q.hold == nil {
+		q.hold = time.AfterFunc(longestHold, q.holdExpired)
 	}
 	return true
 }
@@ -37,7 +35,7 @@ func (q *Queue) holdBack() bool {
 func (q *Queue) holdExpired() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.holding {
+	if q.hold != nil {
 		q.overdue = true
 		q.dispatch()
 	}
@@ -48,9 +46,9 @@ func (q *Queue) nextBatch(calls []*call) []*call {
 	if q.holdBack() {
 		return calls
 	}
-	if q.holding {
-		q.timer.Stop()
-		q.holding, q.overdue = false, false
+	if q.hold != nil {
+		q.hold.Stop()
+		q.hold, q.overdue = nil, false
 	}
 	return q.backlog.take(calls, q.share())
 }
