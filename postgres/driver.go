@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,14 +61,22 @@ func newStore(pool *pgxpool.Pool) *store {
 		evictions:    map[string]chan struct{}{},
 	}
 	if pool != nil {
-		cfg := pool.Config().ConnConfig
-		_, addr := pgconn.NetworkAddress(cfg.Host, cfg.Port)
-		d.name = "Postgres at " + addr
+		d.name = describe(&pool.Config().ConnConfig.Config)
 	}
 	d.errNoAnswer = errors.New("no answer from " + d.name)
 	d.life, d.endLife = context.WithCancel(context.Background())
 	d.fences = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: d.drawFences})
 	return d
+}
+
+// describe names the servers for errors.
+func describe(cfg *pgconn.Config) string {
+	var addrs []string
+	for _, host := range append([]*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port}}, cfg.Fallbacks...) {
+		_, addr := pgconn.NetworkAddress(host.Host, host.Port)
+		addrs = append(addrs, addr)
+	}
+	return "Postgres at " + strings.Join(slices.Compact(addrs), ", ") // a host may be tried with TLS and without
 }
 
 func (d *store) Start(l driver.Listener) driver.Traits {
