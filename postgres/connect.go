@@ -1,13 +1,16 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/lock/lock"
 	"github.com/lock/lock/driver"
@@ -69,7 +72,11 @@ func (d *store) connect(ctx context.Context) (*conn, error) {
 	if ctx.Err() != nil {
 		return nil, d.errNoAnswer // not a context's error, which the caller would take for its own
 	}
-	if state := sqlState(err); state == badAuthorization || state == badPassword || state == noSuchDatabase {
+	state := sqlState(err)
+	if errors.Is(err, context.DeadlineExceeded) { // one host's timeout, likewise
+		err = fmt.Errorf("%w: %s", d.errNoAnswer, err.Error())
+	}
+	if state == badAuthorization || state == badPassword || state == noSuchDatabase {
 		err = driver.Refused(err)
 	}
 	return nil, err
@@ -86,6 +93,9 @@ func (d *store) dial(ctx context.Context) (*conn, error) {
 			return nil, fmt.Errorf("the pool's BeforeConnect: %w", err)
 		}
 	}
+	// Each host gets a share of the time, or a silent one would hide those after it.
+	share := driver.Timeout / time.Duration(len(hosts(cfg.ConnConfig)))
+	cfg.ConnConfig.ConnectTimeout = min(cmp.Or(cfg.ConnConfig.ConnectTimeout, share), share)
 	opened, err := pgx.ConnectConfig(ctx, cfg.ConnConfig)
 	if err != nil {
 		return nil, err
@@ -105,6 +115,15 @@ func (d *store) dial(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	return &conn{pg: pg, socket: pg.Conn(), wire: pg.Frontend(), prepared: map[string]string{}}, nil
+}
+
+// hosts lists the addresses that pgx tries in turn.
+func hosts(cfg *pgx.ConnConfig) (addrs []string) {
+	for _, host := range append([]*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port}}, cfg.Fallbacks...) {
+		_, addr := pgconn.NetworkAddress(host.Host, host.Port)
+		addrs = append(addrs, addr)
+	}
+	return slices.Compact(addrs) // a host may be tried with TLS and without
 }
 
 func (c *conn) greet() error {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/lock/lock"
@@ -61,22 +59,12 @@ func newStore(pool *pgxpool.Pool) *store {
 		evictions:    map[string]chan struct{}{},
 	}
 	if pool != nil {
-		d.name = describe(&pool.Config().ConnConfig.Config)
+		d.name = "Postgres at " + strings.Join(hosts(pool.Config().ConnConfig), ", ")
 	}
 	d.errNoAnswer = errors.New("no answer from " + d.name)
 	d.life, d.endLife = context.WithCancel(context.Background())
 	d.fences = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: d.drawFences})
 	return d
-}
-
-// describe names the servers for errors.
-func describe(cfg *pgconn.Config) string {
-	var addrs []string
-	for _, host := range append([]*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port}}, cfg.Fallbacks...) {
-		_, addr := pgconn.NetworkAddress(host.Host, host.Port)
-		addrs = append(addrs, addr)
-	}
-	return "Postgres at " + strings.Join(slices.Compact(addrs), ", ") // a host may be tried with TLS and without
 }
 
 func (d *store) Start(l driver.Listener) driver.Traits {

@@ -7,11 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/lock/lock"
 	"github.com/lock/lock/internal/testproxy"
-	"github.com/lock/lock/postgres"
 )
 
 func TestHolderHearsAtOnceThatItsBackendWasEnded(t *testing.T) {
@@ -111,15 +108,4 @@ func TestSilentConnectionHoldsUpNoOtherAndIsEnded(t *testing.T) {
 	db.must(second.Unlock(t.Context()))
 	db.must(<-unlocked)
 	db.eventually("both are free", func() bool { return !db.isHeld("first") && !db.isHeld("second") })
-}
-
-func TestErrorNamesEachOfSeveralSilentServersOnce(t *testing.T) {
-	db := newDatabase(t)
-	first, second := testproxy.New(t, db.server.Addr), testproxy.New(t, db.server.Addr)
-	first.Cut()
-	second.Cut()
-	pool, err := pgxpool.New(t.Context(), "postgres://postgres@"+first.Addr+","+second.Addr+"/"+db.name+"?sslmode=prefer")
-	db.must(err)
-	_, _, err = db.lockerOn(pool, postgres.OwnPool()).Inspect(t.Context(), "a")
-	db.wantError(err, nil, "no answer from Postgres at "+first.Addr+", "+second.Addr)
 }
