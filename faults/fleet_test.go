@@ -78,11 +78,13 @@ func (f *fleet) read(w *worker, reports *gob.Decoder) {
 		f.mu.Lock()
 		f.history.add(more)
 		for _, a := range more.Attempts {
-			if a.Result == won {
+			switch a.Result {
+			case won:
 				f.wins++
 				w.lastWin = max(w.lastWin, a.Call)
-			} else if a.Result == failed {
+			case failed:
 				w.lastFailure = a
+			default:
 			}
 		}
 		f.mu.Unlock()
