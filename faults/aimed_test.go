@@ -181,9 +181,19 @@ func reliable(ttl time.Duration) time.Duration { return ttl * 9 / 10 }
 // take has l take the trial's lock, which is free.
 func (tr *trial) take(l *lock.Locker, ttl time.Duration) *lock.Handle {
 	tr.Helper()
-	h := l.Mutex(tr.name, ttl)
+	h := tr.warmMutex(l, ttl)
 	must(tr.T, tr.tryLock(h))
 	return h
+}
+
+// warmMutex has l connect first, which on a busy machine could use up a short lease.
+func (tr *trial) warmMutex(l *lock.Locker, ttl time.Duration) *lock.Handle {
+	tr.Helper()
+	if ttl == shortTTL {
+		other := l.Mutex(rand.Text(), longTTL)
+		must(tr.T, errors.Join(tr.tryLock(other), other.Unlock(tr.Context())))
+	}
+	return l.Mutex(tr.name, ttl)
 }
 
 func (tr *trial) tryLock(h *lock.Handle) error { return tryLock(tr.Context(), h) }

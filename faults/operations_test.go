@@ -84,10 +84,13 @@ func extend(tr *trial) {
 // renewal has a rival wait for the lock while the fault hits the holder's renewal.
 func renewal(tr *trial) {
 	tr.ttl = shortTTL
-	h, next := tr.subject.Mutex(tr.name, tr.ttl), tr.rival.Mutex(tr.name, longTTL)
+	h, next := tr.warmMutex(tr.subject, tr.ttl), tr.rival.Mutex(tr.name, longTTL)
 	rivalIn := make(chan struct{})
 	var rivalErr error
 	err := h.Do(tr.Context(), func(ctx context.Context) error {
+		if tr.n%2 == 1 { // so that the renewal is not its connection's first
+			must(tr.T, h.Extend(ctx))
+		}
 		tr.aimAtLock()
 		go func() {
 			defer close(rivalIn)

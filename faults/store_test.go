@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -148,10 +149,15 @@ func (b backend) dropsWithConnection() bool { return b == onPostgres }
 func (b backend) about(name string) func([]byte) bool {
 	if b == onPostgres { // where the statements that check a lock or draw a fence name none
 		key := strconv.FormatInt(postgres.Key(postgres.DefaultPrefix, name), 10)
-		return containing(key, "select pg_backend_pid()", "nextval")
+		inText := containing(key, "select pg_backend_pid()", "nextval")
+		return func(request []byte) bool { return inText(request) || repeatedCheck.Match(request) }
 	}
 	return containing(name)
 }
+
+// repeatedCheck is a Postgres request that runs one prepared statement with no arguments
+// (Bind, Execute, Sync). A statement's text is sent only the first time on a connection.
+var repeatedCheck = regexp.MustCompile(`(?s)^B.{4}\x00lock_\d+\x00{7}E.{9}S.{4}$`)
 
 // recording matches the requests that write a job's record with this outcome in it.
 func recording(outcome lock.Outcome) func([]byte) bool {
