@@ -109,13 +109,17 @@ func (c *checker) checkBusy(attempts []attempt) {
 		gone[i] = c.goneBy(a)
 	}
 	for i, a := range attempts {
-		explained := a.Result != busy
-		for j := 0; !explained && j < len(attempts) && attempts[j].Call <= a.Return; j++ {
-			explained = j != i && gone[j] >= a.Call
+		if a.Result != busy {
+			continue
 		}
-		if !explained {
-			before := attempts[max(0, i-1)]
-			c.fail(falseBusy, "%v, near %v\n  after %v, near %v", a, c.near(a), before, c.near(before))
+		last, lastGone := a, instant(0) // the other attempt that can have stayed longest
+		for j := 0; lastGone < a.Call && j < len(attempts) && attempts[j].Call <= a.Return; j++ {
+			if j != i && gone[j] > lastGone {
+				last, lastGone = attempts[j], gone[j]
+			}
+		}
+		if lastGone < a.Call {
+			c.fail(falseBusy, "%v, near %v\n  after %v, near %v, gone by %v", a, c.near(a), last, c.near(last), lastGone)
 		}
 	}
 }
