@@ -67,9 +67,13 @@ func lockInQueue(tr *trial) {
 func unlock(tr *trial) {
 	h := tr.take(tr.subject, tr.ttl)
 	tr.aimAtLock()
-	tr.judge(tr.call(unlockGrace, h.Unlock))
+	err := tr.call(unlockGrace, h.Unlock)
+	tr.judge(err)
 	if !closed(h.Lost()) {
 		tr.Fatal("Lost is open after Unlock")
+	}
+	if _, held, _ := tr.rival.Inspect(tr.Context(), tr.name); held && err == nil {
+		tr.Fatal("Unlock succeeded, and the lock is still held")
 	}
 	tr.finish(nil)
 }

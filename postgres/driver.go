@@ -32,6 +32,7 @@ type store struct {
 	endLife       context.CancelFunc
 	wg            sync.WaitGroup
 	fences        *batch.Queue
+	burials       *batch.Queue
 	reads, writes lane
 
 	// mu also guards the sessions' books, and is never held during I/O.
@@ -41,8 +42,8 @@ type store struct {
 	waiters   map[string]*waiter // by token
 	pollUntil time.Time          // see pollAWhile
 	held      int
-	taking    int                      // locks being asked for
-	ghosts    map[int64]chan struct{}  // keys that a lost connection's backend may still hold
+	taking    int // locks being asked for
+	ghosts    []*ghost
 	evictions map[string]chan struct{} // requests that await the holder's answer, by id
 }
 
@@ -55,7 +56,6 @@ func newStore(pool *pgxpool.Pool) *store {
 		writes:       make(lane, 3),
 		claims:       map[string]*claim{},
 		waiters:      map[string]*waiter{},
-		ghosts:       map[int64]chan struct{}{},
 		evictions:    map[string]chan struct{}{},
 	}
 	if pool != nil {
@@ -64,6 +64,7 @@ func newStore(pool *pgxpool.Pool) *store {
 	d.errNoAnswer = errors.New("no answer from " + d.name)
 	d.life, d.endLife = context.WithCancel(context.Background())
 	d.fences = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: d.drawFences})
+	d.burials = batch.New(batch.Config{Store: d.name, Workers: 1, Size: batchSize, Flush: d.buryAll})
 	return d
 }
 
@@ -75,10 +76,7 @@ func (d *store) Start(l driver.Listener) driver.Traits {
 func (d *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
 	id := lockID(d.prefix, c.Key)
 	d.mu.Lock()
-	if err := d.awaitGhost(ctx, id); err != nil {
-		d.mu.Unlock()
-		return false, driver.Refused(err)
-	}
+	haunted := d.ghostOf(id) != nil // now, since it may be buried before the answer comes
 	cl := d.claims[c.Token]
 	if cl == nil {
 		cl = d.sessionFor(c.TTL).addClaim(c, id)
@@ -86,14 +84,21 @@ func (d *store) Acquire(ctx context.Context, c driver.Claim) (bool, error) {
 	d.mu.Unlock()
 
 	won, err := cl.session.do(ctx, batch.Acquire, c)
-	if !won {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if !cl.held() && !cl.flying {
-			cl.forget()
-		}
+	if won {
+		return true, err
 	}
-	return won, err
+	d.mu.Lock()
+	if !cl.held() && !cl.flying {
+		cl.forget()
+	}
+	d.mu.Unlock()
+	if err != nil || !haunted {
+		return false, err
+	}
+	if err := d.bury(ctx, c.Key); err != nil {
+		return false, err
+	}
+	return d.Acquire(ctx, c)
 }
 
 func (d *store) Queue(ctx context.Context, c driver.Claim) (bool, error) {
@@ -134,13 +139,16 @@ func (d *store) Release(ctx context.Context, c driver.Claim) (bool, error) {
 	}
 	d.mu.Lock()
 	cl := d.claims[c.Token]
-	if cl == nil {
-		defer d.mu.Unlock()
-		return false, d.awaitGhost(ctx, lockID(d.prefix, c.Key))
+	if cl != nil {
+		cl.unwanted = true
 	}
-	cl.unwanted = true
 	d.mu.Unlock()
-	return cl.session.do(ctx, batch.Release, c)
+	if cl != nil {
+		if released, err := cl.session.do(ctx, batch.Release, c); released || err != nil {
+			return released, err
+		}
+	}
+	return false, d.bury(ctx, c.Key)
 }
 
 func (d *store) Fence(ctx context.Context, c driver.Claim) (uint64, bool, error) {
@@ -162,6 +170,7 @@ func (d *store) Close() error {
 	}
 	d.mu.Unlock()
 	d.fences.Close()
+	d.burials.Close()
 	d.wg.Wait()
 	if d.ownsPool && d.pool != nil {
 		d.pool.Close()

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"net"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -188,71 +186,4 @@ func (db *database) queue(l *lock.Locker, name string, ttl time.Duration) (won f
 		db.must(<-done)
 		return h
 	}
-}
-
-// A network silences the connections that a pool has open, and lets new ones through.
-type network struct {
-	mu      sync.Mutex
-	sockets []*socket
-}
-
-// A silenced socket delivers nothing, not even the news that it was closed.
-type socket struct {
-	net.Conn
-	silent, closed atomic.Bool
-}
-
-func (db *database) newNetwork() (*network, tweak) {
-	n := new(network)
-	db.Cleanup(func() { n.each(func(s *socket) { _ = s.Conn.Close() }) })
-	return n, func(cfg *pgxpool.Config) {
-		dial := cfg.ConnConfig.DialFunc
-		cfg.ConnConfig.DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := dial(ctx, network, addr)
-			if err != nil {
-				return nil, err
-			}
-			s := &socket{Conn: conn}
-			n.mu.Lock()
-			defer n.mu.Unlock()
-			n.sockets = append(n.sockets, s)
-			return s, nil
-		}
-	}
-}
-
-func (n *network) each(f func(*socket)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, s := range n.sockets {
-		f(s)
-	}
-}
-
-func (n *network) silence() { n.each(func(s *socket) { s.silent.Store(true) }) }
-
-func (s *socket) Write(p []byte) (int, error) {
-	if s.silent.Load() {
-		return len(p), nil
-	}
-	return s.Conn.Write(p)
-}
-
-func (s *socket) Read(p []byte) (int, error) {
-	for !s.closed.Load() {
-		n, err := s.Conn.Read(p)
-		if timeout, ok := errors.AsType[net.Error](err); !s.silent.Load() || ok && timeout.Timeout() {
-			return n, err
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return 0, net.ErrClosed
-}
-
-func (s *socket) Close() error {
-	if !s.silent.Load() {
-		return s.Conn.Close()
-	}
-	s.closed.Store(true)
-	return s.SetReadDeadline(time.Now())
 }

@@ -244,19 +244,18 @@ func (s *session) endLocked(cause error) {
 	}
 	d := s.d
 	d.sessions = slices.DeleteFunc(d.sessions, func(other *session) bool { return other == s })
-	var ids []int64
+	locks := map[int64]bool{}
 	for c := range s.claims {
 		if c.held() {
 			d.listener.Dropped(c.Token, cause)
 		}
-		ids = append(ids, c.id)
+		locks[c.id] = locks[c.id] || c.unwanted && c.held()
 		c.forget()
 	}
-	// Behind a pooler, the backend may be serving somebody else by now.
-	if s.conn != nil && !s.conn.pooled && (len(ids) > 0 || s.busyFor() > 0) {
-		d.bury(s.conn.server, ids)
+	if s.conn != nil && (len(locks) > 0 || s.busyFor() > 0) {
+		d.addGhost(s.conn.server, locks, s.timeout)
 	}
-	s.locksLeft = len(ids) > 0
+	s.locksLeft = len(locks) > 0
 	s.cancel(cause)
 }
 
