@@ -5,15 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lock/lock/driver"
 	"github.com/lock/lock/internal/batch"
+	"github.com/lock/lock/internal/sleep"
 )
 
-// terminate waits for the backend to be gone, and gives false if it can't tell.
-const terminate = `select pg_terminate_backend(pid, 1000) from pg_stat_get_activity($1)
-	where extract(epoch from backend_start) <= $2`
+// terminate signals those of some backends that are still there, and lists them. The
+// function can also wait for each, but only in turn and in steps of 100 ms.
+const terminate = `select ghost.pid, pg_terminate_backend(ghost.pid)
+	from unnest($1::int[], $2::numeric[]) ghost (pid, seen), pg_stat_get_activity(ghost.pid)
+	where extract(epoch from backend_start) <= seen`
 
 var errGhost = errors.New("the connection to Postgres was lost, and its backend may still hold the lock")
 
@@ -24,6 +28,7 @@ type ghost struct {
 	locks  map[int64]bool // true for those that were being released
 	until  time.Time      // when its idle timeout has ended it
 	spared bool           // we may not end it
+	gone   bool
 }
 
 // addGhost makes one attempt to end the backend. Later ones are for the calls that
@@ -40,7 +45,7 @@ func (d *store) addGhost(backend server, locks map[int64]bool, timeout time.Dura
 }
 
 func (d *store) pruneGhosts() {
-	d.ghosts = slices.DeleteFunc(d.ghosts, func(g *ghost) bool { return time.Now().After(g.until) })
+	d.ghosts = slices.DeleteFunc(d.ghosts, func(g *ghost) bool { return g.gone || time.Now().After(g.until) })
 }
 
 // ghostOf returns a ghost that may hold the lock, or nil. d.mu is held.
@@ -83,23 +88,28 @@ func (d *store) bury(ctx context.Context, k driver.Key) error {
 	return errGhost
 }
 
-// buryAll tries to end every ghost, whichever ops asked for it.
+// buryAll ends every ghost, whichever ops asked for it, and gives them about a second to go.
 func (d *store) buryAll(ctx context.Context, _ []*batch.Op) error {
 	d.mu.Lock()
 	doomed := slices.DeleteFunc(slices.Clone(d.ghosts), func(g *ghost) bool { return g.spared })
 	d.mu.Unlock()
-	for _, g := range doomed {
-		rows, err := d.read(ctx, terminate, g.pid, g.seen)
+	for pause := time.Duration(0); len(doomed) > 0 && pause < stall && sleep.For(ctx, pause); pause = 2*pause + 5*time.Millisecond {
+		var pids, seen []string
+		for _, g := range doomed {
+			pids, seen = append(pids, g.pid), append(seen, g.seen)
+		}
+		left, err := d.read(ctx, terminate, "{"+strings.Join(pids, ",")+"}", "{"+strings.Join(seen, ",")+"}")
 		denied := sqlState(err) == noPrivilege
 		if err != nil && !denied {
 			return err
 		}
 		d.mu.Lock()
-		if denied {
-			g.spared = true
-		} else if len(rows) == 0 || rows[0][0] == "t" {
-			d.ghosts = slices.DeleteFunc(d.ghosts, func(other *ghost) bool { return other == g })
-		}
+		doomed = slices.DeleteFunc(doomed, func(g *ghost) bool {
+			g.spared = denied
+			g.gone = !denied && !slices.ContainsFunc(left, func(row []string) bool { return row[0] == g.pid })
+			return g.spared || g.gone
+		})
+		d.pruneGhosts()
 		d.mu.Unlock()
 	}
 	return nil

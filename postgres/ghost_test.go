@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,5 +73,28 @@ func TestLockThatWasDroppedBehindAPoolerCanBeTakenAtOnce(t *testing.T) {
 		db.exec("select pg_terminate_backend(pid, 5000)" + advisory)
 		db.eventually("the holder is told", func() bool { return isLost(h) })
 		db.wantError(h.Unlock(t.Context()), lock.ErrNotHeld, "")
+	}
+}
+
+func TestLostBackendsAreEndedTogether(t *testing.T) {
+	db := newDatabase(t)
+	network, through := db.newNetwork()
+	var requests atomic.Int64
+	network.sending = func(_ *socket, request []byte) {
+		if bytes.Contains(request, []byte("pg_terminate_backend")) {
+			time.Sleep(time.Second) // so that all are lost by the next request
+		}
+		requests.Add(1)
+	}
+	const sessions = 12
+	l := db.locker(through)
+	for i := range sessions {
+		db.take(l, fmt.Sprint(i), time.Minute<<i)
+	}
+	requests.Store(0)
+	network.each((*socket).sever)
+	db.eventually("their locks are free", func() bool { return db.locks() == 0 })
+	if n := requests.Load(); n >= sessions {
+		t.Errorf("it took %d requests to end %d backends", n, sessions)
 	}
 }

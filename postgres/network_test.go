@@ -78,7 +78,7 @@ func (s *socket) Write(p []byte) (int, error) {
 func (s *socket) Read(p []byte) (int, error) {
 	for !s.closed.Load() {
 		n, err := s.Conn.Read(p)
-		if timeout, ok := errors.AsType[net.Error](err); !s.silent.Load() || ok && timeout.Timeout() {
+		if timeout, ok := errors.AsType[net.Error](err); !s.silent.Load() || ok && timeout.Timeout() && !s.closed.Load() {
 			return n, err
 		}
 		time.Sleep(10 * time.Millisecond)
