@@ -150,8 +150,8 @@ func (c *checker) goneBy(a attempt) instant {
 		}
 		if u.touches(a.Worker, a.Call, reach) {
 			tidied, lastWrite = false, max(lastWrite, u.To)
-		} else if !settled && u.touches(a.Worker, a.Call, a.End+cleanUp) {
-			tidied = false
+		} else if !settled && u.touches(a.Worker, a.Call-leeway, a.End+cleanUp) {
+			tidied = false // just after an upset too, when the clean-up waits for new connections
 		}
 	}
 	switch {
