@@ -13,12 +13,6 @@ import (
 	"github.com/lock/lock/internal/sleep"
 )
 
-// terminate signals those of some backends that are still there, and lists them. The
-// function can also wait for each, but only in turn and in steps of 100 ms.
-const terminate = `select ghost.pid, pg_terminate_backend(ghost.pid)
-	from unnest($1::int[], $2::numeric[]) ghost (pid, seen), pg_stat_get_activity(ghost.pid)
-	where extract(epoch from backend_start) <= seen`
-
 var errGhost = errors.New("the connection to Postgres was lost, and its backend may still hold the lock")
 
 // A ghost is the backend of a lost connection. The server may not know of the loss,
@@ -94,11 +88,7 @@ func (d *store) buryAll(ctx context.Context, _ []*batch.Op) error {
 	doomed := slices.DeleteFunc(slices.Clone(d.ghosts), func(g *ghost) bool { return g.spared })
 	d.mu.Unlock()
 	for pause := time.Duration(0); len(doomed) > 0 && pause < stall && sleep.For(ctx, pause); pause = 2*pause + 5*time.Millisecond {
-		var pids, seen []string
-		for _, g := range doomed {
-			pids, seen = append(pids, g.pid), append(seen, g.seen)
-		}
-		left, err := d.read(ctx, terminate, "{"+strings.Join(pids, ",")+"}", "{"+strings.Join(seen, ",")+"}")
+		left, err := d.terminate(ctx, doomed)
 		denied := sqlState(err) == noPrivilege
 		if err != nil && !denied {
 			return err
@@ -113,4 +103,21 @@ func (d *store) buryAll(ctx context.Context, _ []*batch.Op) error {
 		d.mu.Unlock()
 	}
 	return nil
+}
+
+// terminate signals the ghosts that are still there, and returns their pids. The server
+// could wait for them too, but only one by one and in steps of 100 ms.
+func (d *store) terminate(ctx context.Context, ghosts []*ghost) ([][]string, error) {
+	var pids, seen []string
+	for _, g := range ghosts {
+		pids, seen = append(pids, g.pid), append(seen, g.seen)
+	}
+	return d.borrow(ctx, d.reads, func(c *conn) ([][]string, error) {
+		// A backend belongs to the role that logged in. One that it switched to can't see it.
+		c.send(`select where set_config('role', 'none', true) = ''`)
+		c.send(`select ghost.pid, pg_terminate_backend(ghost.pid)
+			from unnest($1::int[], $2::numeric[]) ghost (pid, seen), pg_stat_get_activity(ghost.pid)
+			where extract(epoch from backend_start) <= seen`, "{"+strings.Join(pids, ",")+"}", "{"+strings.Join(seen, ",")+"}")
+		return c.exchange()
+	})
 }

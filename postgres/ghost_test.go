@@ -98,3 +98,17 @@ func TestLostBackendsAreEndedTogether(t *testing.T) {
 		t.Errorf("it took %d requests to end %d backends", n, sessions)
 	}
 }
+
+func TestLostBackendIsEndedThoughConnectionsSwitchRole(t *testing.T) {
+	db := newDatabase(t)
+	group, _ := db.newRole("")
+	login, as := db.newRole("in role " + group)
+	db.exec("alter role " + login + " set role " + group)
+	network, through := db.newNetwork()
+	h := db.take(db.locker(as, through), "a", time.Hour)
+	network.silence()
+	db.must(h.Unlock(t.Context()))
+	if db.isHeld("a") {
+		t.Fatal("Unlock succeeded, and the lock is still held")
+	}
+}
