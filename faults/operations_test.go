@@ -72,8 +72,10 @@ func unlock(tr *trial) {
 	if !closed(h.Lost()) {
 		tr.Fatal("Lost is open after Unlock")
 	}
-	if _, held, _ := tr.rival.Inspect(tr.Context(), tr.name); held && err == nil {
-		tr.Fatal("Unlock succeeded, and the lock is still held")
+	if err == nil {
+		if _, held, err := tr.rival.Inspect(tr.Context(), tr.name); held || err != nil {
+			tr.Fatalf("Unlock succeeded, and Inspect = %v, %v", held, err)
+		}
 	}
 	tr.finish(nil)
 }
