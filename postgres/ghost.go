@@ -25,6 +25,8 @@ type ghost struct {
 	gone   bool
 }
 
+func (g *ghost) settled() bool { return g.spared || g.gone }
+
 // addGhost makes one attempt to end the backend. Later ones are for the calls that
 // meet its locks. d.mu is held.
 func (d *store) addGhost(backend server, locks map[int64]bool, timeout time.Duration) {
@@ -85,7 +87,7 @@ func (d *store) bury(ctx context.Context, k driver.Key) error {
 // buryAll ends every ghost, whichever ops asked for it, and gives them about a second to go.
 func (d *store) buryAll(ctx context.Context, _ []*batch.Op) error {
 	d.mu.Lock()
-	doomed := slices.DeleteFunc(slices.Clone(d.ghosts), func(g *ghost) bool { return g.spared })
+	doomed := slices.DeleteFunc(slices.Clone(d.ghosts), (*ghost).settled)
 	d.mu.Unlock()
 	for pause := time.Duration(0); len(doomed) > 0 && pause < stall && sleep.For(ctx, pause); pause = 2*pause + 5*time.Millisecond {
 		left, err := d.terminate(ctx, doomed)
@@ -94,19 +96,19 @@ func (d *store) buryAll(ctx context.Context, _ []*batch.Op) error {
 			return err
 		}
 		d.mu.Lock()
-		doomed = slices.DeleteFunc(doomed, func(g *ghost) bool {
+		for _, g := range doomed {
 			g.spared = denied
 			g.gone = !denied && !slices.ContainsFunc(left, func(row []string) bool { return row[0] == g.pid })
-			return g.spared || g.gone
-		})
+		}
+		doomed = slices.DeleteFunc(doomed, (*ghost).settled)
 		d.pruneGhosts()
 		d.mu.Unlock()
 	}
 	return nil
 }
 
-// terminate signals the ghosts that are still there, and returns their pids. The server
-// could wait for them too, but only one by one and in steps of 100 ms.
+// terminate signals the ghosts that are still there, and returns a row for each, with its
+// pid first. The server could wait for them too, but only one by one and in steps of 100 ms.
 func (d *store) terminate(ctx context.Context, ghosts []*ghost) ([][]string, error) {
 	var pids, seen []string
 	for _, g := range ghosts {
